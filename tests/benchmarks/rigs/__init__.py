@@ -11,7 +11,7 @@ A *queue* module has `Queue(trial, shop, **options)`, an async context manager w
 - `fill(count)`, which stores messages while nothing consumes;
 - `start(seen, write=False)`, which consumes: it ships the order if `write`, then calls `seen(id)`;
 - `place(id)`, which commits an order and its message together;
-- `check_empty()`, which raises unless every message ends up recorded as done.
+- `check_empty()`, called last, which waits until every message is recorded as done, or raises.
 
 A *workflow* module has the async context manager `workflows(trial, step, seen)`. It yields
 `start(id)` and `results()`; a run is `step` three times over, then `seen(id)`.

@@ -25,7 +25,7 @@ class Queue(AsyncExitStack):
         await self.queries.enqueue(["ship"] * count, bodies, [0] * count)
 
     async def start(self, seen, write=False):
-        manager = QueueManager(self.queries)
+        self.manager = manager = QueueManager(self.queries)
 
         @manager.entrypoint("ship")
         async def ship(job):
@@ -45,4 +45,5 @@ class Queue(AsyncExitStack):
             await queries.enqueue("ship", json.dumps(order(order_id)).encode())
 
     async def check_empty(self):
+        self.manager.shutdown.set()  # Flushes its completions, which otherwise wait for a timer.
         await eventually("jobs left", lambda: self.shop.value("SELECT count(*) FROM pgqueuer"), 0)

@@ -48,4 +48,4 @@ orders = Workload(
 add_ferrite(orders, exactly_once_target=1.6)
 orders.row("ferrite, SQLite", per_second, library="ferrite", sqlite=True, exactly_once=True)
 orders.peer("pgqueuer", per_second, library="pgqueuer")
-orders.peer("faststream-outbox", per_second, library="faststream")
+orders.peer("faststream-outbox", per_second, library="faststream", workers=4)
