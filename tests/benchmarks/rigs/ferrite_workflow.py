@@ -2,7 +2,6 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
 from ferrite import Command, Ferrite, Flow
-from ferrite_postgres import PostgresMessageStore
 
 from ..measuring import PATIENCE
 
@@ -14,6 +13,8 @@ class Count(Command[int], name="count.v1"):
 
 @asynccontextmanager
 async def workflows(trial, step, seen):
+    from ferrite_postgres import PostgresMessageStore
+
     async def count(command: Count, flow: Flow) -> int:
         value = command.id
         for name in "abc":

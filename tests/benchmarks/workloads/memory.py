@@ -22,7 +22,12 @@ async def growth(trial, publish):
 
 
 memory = Workload(
-    "memory", "growth over in-process messages, 3 subscribers each", "MiB", 1_000_000, 20_000, 1
+    "memory",
+    "growth over in-process messages, 3 subscribers each",
+    "MiB",
+    size=1_000_000,
+    quick_size=120_000,  # A tenth of it must fill the default queue, or that counts as growth.
+    rounds=1,
 )
 memory.row("ferrite, invoke with a cascade", growth, publish=False, limit=2)
 memory.row("ferrite, publish", growth, publish=True, limit=2)
