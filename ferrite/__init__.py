@@ -1,0 +1,55 @@
+"""Ferrite: a typed mediator and message bus."""
+
+from ferrite.contracts.cascades import Publish, Send
+from ferrite.contracts.dead_letters import DeadLetter
+from ferrite.contracts.envelope import Attempt, Correlation, Envelope, Headers, Next
+from ferrite.contracts.errors import (
+    EncodingError,
+    FerriteError,
+    HandlerTimeoutError,
+    HostStateError,
+    MessageExpiredError,
+    NoHandlerError,
+    NotFoundError,
+    StoreError,
+    WiringError,
+)
+from ferrite.contracts.lifetime import Health
+from ferrite.contracts.messages import Command, Event, Message, Query, StreamQuery
+from ferrite.dispatch.bus import Bus
+from ferrite.dispatch.outcomes import PutOff
+from ferrite.dispatch.retry import Retry
+from ferrite.wiring.builder import Builder, Ferrite
+from ferrite.wiring.host import Host
+
+__all__ = [
+    "Attempt",
+    "Builder",
+    "Bus",
+    "Command",
+    "Correlation",
+    "DeadLetter",
+    "EncodingError",
+    "Envelope",
+    "Event",
+    "Ferrite",
+    "FerriteError",
+    "HandlerTimeoutError",
+    "Headers",
+    "Health",
+    "Host",
+    "HostStateError",
+    "Message",
+    "MessageExpiredError",
+    "Next",
+    "NoHandlerError",
+    "NotFoundError",
+    "Publish",
+    "PutOff",
+    "Query",
+    "Retry",
+    "Send",
+    "StoreError",
+    "StreamQuery",
+    "WiringError",
+]

@@ -1,0 +1,1 @@
+"""Running handlers: call chains, attempts, the bus and local queues."""

@@ -1,0 +1,191 @@
+"""The bus: the calls that applications make."""
+
+import asyncio
+from collections import Counter
+from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping
+from contextlib import AsyncExitStack
+from typing import Any, TypeVar, Unpack
+from uuid import UUID
+
+from ferrite.contracts.clock import Duration, seconds
+from ferrite.contracts.envelope import Envelope, blank, enclose
+from ferrite.contracts.errors import HostStateError
+from ferrite.contracts.messages import Command, Event, Query, StreamQuery, require_kind
+from ferrite.contracts.options import NO_OPTIONS, Options, SendOptions
+from ferrite.dispatch.chain import Endpoint
+from ferrite.dispatch.dispatcher import Dispatcher, inside_handler
+
+R = TypeVar("R")
+
+# The call, the classes of result that need no more work, and the endpoint. The call takes the
+# message where there are such classes, and an envelope where there is None.
+Shortcut = tuple[Callable[[Any], Awaitable[Any]], frozenset[type] | None, Endpoint]
+
+
+class Bus:
+    """Sends messages. Use `host.bus` from outside, and a `Bus` parameter inside a handler."""
+
+    def __init__(self, dispatcher: Dispatcher) -> None:
+        self._dispatcher = dispatcher
+        #: Filled as types are first invoked, and emptied to make every call check the host's state.
+        self._shortcuts: dict[type, Shortcut] = {}
+        #: Calls of `invoke` and `stream` that a stopping host waits for.
+        self._busy = 0
+
+    async def invoke(
+        self,
+        message: Command[R] | Query[R],
+        headers: Mapping[str, str] | None = None,
+        correlation_id: str | UUID | None = None,
+        transaction: object = None,
+    ) -> R:
+        """Run the message's one handler in this task, and return its reply."""
+        # The options are not keyword-only because such defaults cost a dict lookup each.
+        self._busy += 1
+        try:
+            shortcut = self._shortcuts.get(type(message))
+            if shortcut and headers is None and correlation_id is None and transaction is None:
+                call, plain, endpoint = shortcut
+                reply: R
+                if plain is not None:
+                    reply = await call(message)
+                    if type(reply) in plain:
+                        return reply
+                    envelope = blank(Envelope)
+                    envelope.message = message
+                    reply = endpoint.collect(reply, envelope)
+                else:
+                    envelope = blank(Envelope)
+                    envelope.message = message
+                    try:
+                        reply = await call(envelope)
+                    except BaseException as error:
+                        if envelope._scope is not None:
+                            await envelope._scope.abort(error)
+                        raise
+                if envelope._scope is not None:
+                    await self._dispatcher.finish(envelope._scope)
+                return reply
+            require_kind(message, "invoke()", Command, Query)
+            reply = await self._invoke(message, _lineage(headers, correlation_id), transaction)
+            return reply
+        finally:
+            self._busy -= 1
+
+    async def publish(
+        self, event: Event, *, transaction: object = None, **options: Unpack[SendOptions]
+    ) -> None:
+        """Give the event to each subscriber, in the background."""
+        require_kind(event, "publish()", Event)
+        await self._emit(event, Options.parse(options) if options else NO_OPTIONS, transaction)
+
+    async def send(
+        self, command: Command[Any], *, transaction: object = None, **options: Unpack[SendOptions]
+    ) -> str:
+        """Give the command to its handler, in the background, and return the message's id."""
+        require_kind(command, "send()", Command)
+        parsed = Options.parse(options) if options else NO_OPTIONS
+        return (await self._emit(command, parsed, transaction)).id
+
+    def stream(
+        self,
+        query: StreamQuery[R],
+        *,
+        headers: Mapping[str, str] | None = None,
+        correlation_id: str | UUID | None = None,
+    ) -> AsyncGenerator[R, None]:
+        """Iterate the query's handler. Its providers live until the iteration ends or is closed."""
+        require_kind(query, "stream()", StreamQuery)
+        self._dispatcher.require_running()
+        endpoint = self._dispatcher.registry.only(type(query))
+        return self._stream(endpoint, query, _lineage(headers, correlation_id))
+
+    async def wait_until_settled(self, timeout: Duration | None = 60) -> None:
+        """Return once all background work, with its cascades and retries, is done or parked."""
+        dispatcher = self._dispatcher
+        if inside_handler():
+            raise HostStateError(
+                "wait_until_settled() inside a handler would wait for that handler. Call it from "
+                "outside; to run a command now, use `await bus.invoke(command)`."
+            )
+        dispatcher.require_running()
+        local = dispatcher.local
+        local.scheduler.start_ready()
+        if not local.active and dispatcher.outbox is None:
+            return
+        limit = None if timeout is None else seconds(timeout, "timeout")
+        stored: Counter[str] = Counter()
+        try:
+            async with asyncio.timeout(limit):
+                pause = 0.001
+                while True:
+                    await local.wait_until_idle()
+                    if dispatcher.outbox is None:
+                        return
+                    releases = dispatcher.releases
+                    stored = await dispatcher.outbox.pending()
+                    if not stored and not local.active and releases == dispatcher.releases:
+                        return
+                    await asyncio.sleep(pause)
+                    pause = min(pause * 1.5, 0.02)
+        except TimeoutError:
+            pending = (local.pending() + stored).most_common(10)
+            listed = "; ".join(f"{count} x {what}" for what, count in pending)
+            raise TimeoutError(
+                f"Not settled after {limit:g} s. Pending: {listed or 'an answer from the store'}."
+            ) from None
+
+    async def _invoke(self, message: Any, options: Options, transaction: object) -> Any:
+        dispatcher = self._dispatcher
+        dispatcher.require_running()
+        envelope = enclose(message, options)
+        if remote := dispatcher.remotes.get(type(message)):
+            return await remote(envelope)
+        endpoint = dispatcher.registry.only(type(message))
+        # A store's conflicts, like retry rules, need the loop in `Dispatcher.invoke`.
+        once = not endpoint.handler.retry and (endpoint.direct or dispatcher.outbox is None)
+        if once and dispatcher.state == "running":
+            self._shortcuts[type(message)] = (
+                (endpoint.direct, endpoint.shape.plain, endpoint)
+                if endpoint.direct
+                else (endpoint.chain, None, endpoint)
+            )
+        return await dispatcher.invoke(endpoint, envelope, transaction)
+
+    async def _emit(self, message: Any, options: Options, transaction: object) -> Envelope:
+        envelope = enclose(message, options)
+        await self._dispatcher.emit(envelope, transaction)
+        return envelope
+
+    async def _stream(
+        self, endpoint: Endpoint, query: Any, options: Options
+    ) -> AsyncGenerator[Any, None]:
+        envelope = enclose(query, options)
+        self._busy += 1
+        try:
+            async with AsyncExitStack() as stack:
+                async for item in await opened(endpoint, envelope, stack):
+                    yield item
+        except BaseException as error:
+            if envelope._scope is not None:
+                await envelope._scope.abort(error)
+            raise
+        else:
+            if envelope._scope is not None:
+                await self._dispatcher.finish(envelope._scope)
+        finally:
+            self._busy -= 1
+
+
+async def opened(endpoint: Endpoint, envelope: Envelope, stack: AsyncExitStack) -> Any:
+    """A stream handler's items. Middleware may have swapped them for any async iterable."""
+    items = await endpoint.chain(envelope)
+    if hasattr(items, "aclose"):
+        stack.push_async_callback(items.aclose)
+    return items
+
+
+def _lineage(headers: Mapping[str, str] | None, correlation_id: str | UUID | None) -> Options:
+    if headers is None and correlation_id is None:
+        return NO_OPTIONS
+    return Options.parse({"headers": headers, "correlation_id": correlation_id})

@@ -1,0 +1,147 @@
+"""Starting background jobs in tasks of their own, within each lane's concurrency."""
+
+import asyncio
+import heapq
+import itertools
+import sys
+from collections import deque
+from collections.abc import Coroutine
+from contextvars import Context, ContextVar
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+#: True in the tasks that run background work, and in those that they start.
+in_background: ContextVar[bool] = ContextVar("ferrite.background", default=False)
+
+#: Seconds that a stopping host waits for a cancelled job to clean up.
+PATIENCE = 15.0
+
+_CLEAN = Context()
+_CLEAN.run(in_background.set, True)
+_order = itertools.count()
+
+
+def spawn(work: Coroutine[Any, Any, None]) -> "asyncio.Task[None]":
+    """Run `work` in a task that sees none of the caller's context variables."""
+    return asyncio.get_running_loop().create_task(work, context=_CLEAN.copy())
+
+
+@dataclass(frozen=True)
+class Queue:
+    name: str
+    concurrency: int = 100
+    #: How many deliveries may wait in memory before outside publishers do.
+    capacity: int = 10_000
+    #: Whether its work goes through the message store.
+    durable: bool = False
+    dead_letters_hold_keys: bool = True
+
+
+class Job(Protocol):
+    def run(self) -> Coroutine[Any, Any, None]:
+        """Do the work, raise nothing, and call `Scheduler.finished` at the end."""
+
+
+class Lane:
+    """Jobs that share a queue's limits: all of a named queue, or one handler's in the default."""
+
+    def __init__(self, queue: Queue) -> None:
+        self.queue = queue
+        self.concurrency = queue.concurrency
+        self.running = 0
+        #: Accepted and not running: ready, behind a key, or between attempts.
+        self.waiting = 0
+        self.publishers: deque[asyncio.Future[None]] = deque()
+        # Most jobs have no priority, and a deque is several times quicker than a heap.
+        self.ordinary: deque[Job] = deque()
+        self.ranked: list[tuple[int, int, Job]] = []
+
+    def drain(self) -> list[Job]:
+        jobs = [*self.ordinary, *(job for _, _, job in self.ranked)]
+        self.ordinary.clear()
+        self.ranked.clear()
+        return jobs
+
+    def wake_publishers(self) -> None:
+        room = self.queue.capacity - self.waiting
+        while room > 0 and self.publishers:
+            publisher = self.publishers.popleft()
+            if not publisher.done():
+                publisher.set_result(None)
+                room -= 1
+
+
+class Scheduler:
+    """Starts ready jobs from one loop callback, so never before their sender has moved on."""
+
+    def __init__(self) -> None:
+        #: The jobs that have started and not finished.
+        self.tasks: dict[Job, asyncio.Task[None]] = {}
+        self._touched: dict[Lane, None] = {}
+        # The loop, not a flag: an unstarted host may outlive one `asyncio.run` and meet another.
+        self._called_on: asyncio.AbstractEventLoop | None = None
+
+    def submit(self, job: Job, lane: Lane, priority: int = 0) -> None:
+        """Make ready a job that the caller has counted in `lane.waiting`."""
+        if priority:
+            heapq.heappush(lane.ranked, (-priority, next(_order), job))
+        else:
+            lane.ordinary.append(job)
+        self.touch(lane)
+
+    def finished(self, job: Job, lane: Lane) -> None:
+        lane.running -= 1
+        self.tasks.pop(job, None)
+        if lane.ordinary or lane.ranked:
+            self.touch(lane)
+
+    def touch(self, lane: Lane) -> None:
+        """Have the lane looked at on the loop's next turn."""
+        self._touched[lane] = None
+        loop = asyncio.get_running_loop()
+        if self._called_on is not loop:
+            self._called_on = loop
+            loop.call_soon(self._on_turn, context=_CLEAN.copy())
+
+    def _on_turn(self) -> None:
+        self._called_on = None
+        self.start_ready()
+
+    def start_ready(self) -> None:
+        loop = asyncio.get_running_loop()
+        lanes, self._touched = self._touched, {}
+        for lane in lanes:
+            ordinary, ranked = lane.ordinary, lane.ranked
+            # Only the jobs here now, or a handler that feeds itself would starve the loop.
+            left = len(ordinary) + len(ranked)
+            while left and lane.running < lane.concurrency:
+                left -= 1
+                if ranked and (not ordinary or ranked[0][0] < 0):
+                    job = heapq.heappop(ranked)[2]
+                elif ordinary:
+                    job = ordinary.popleft()
+                else:
+                    break
+                lane.waiting -= 1
+                lane.running += 1
+                if sys.version_info >= (3, 12):
+                    # A job that never suspends ends here, with no trip through the loop.
+                    task = asyncio.Task(
+                        job.run(), loop=loop, context=_CLEAN.copy(), eager_start=True
+                    )
+                else:
+                    task = asyncio.Task(job.run(), loop=loop, context=_CLEAN.copy())
+                if not task.done():
+                    self.tasks[job] = task
+            if lane.publishers:
+                lane.wake_publishers()
+
+    async def cancel_running(self, patience: float) -> list[Job]:
+        """Cancel the running jobs, and give those that have still not ended after `patience`."""
+        await asyncio.sleep(0)  # A task cancelled before its first step could not report it.
+        tasks = [task for task in self.tasks.values() if task is not asyncio.current_task()]
+        for task in tasks:
+            task.cancel()
+        if tasks:
+            await asyncio.wait(tasks, timeout=patience)
+        return list(self.tasks)

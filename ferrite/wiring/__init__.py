@@ -1,0 +1,1 @@
+"""Building a host: reading signatures, checking them, and putting the parts together."""

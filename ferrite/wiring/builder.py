@@ -1,0 +1,170 @@
+"""The builder: the one place where an application is wired."""
+
+import importlib
+from collections.abc import Callable, Iterable
+from types import ModuleType
+from typing import Any, Self
+
+from ferrite.contracts.clock import Clock, Duration, seconds
+from ferrite.contracts.messages import Message
+from ferrite.contracts.options import identifier
+from ferrite.dispatch.retry import Retry
+from ferrite.wiring.annotations import alternatives, class_of
+from ferrite.wiring.build import build
+from ferrite.wiring.discovery import discover
+from ferrite.wiring.host import Host
+from ferrite.wiring.signatures import call_site
+from ferrite.wiring.spec import HandlerSpec, MiddlewareSpec, QueueSpec, ServiceSpec, Spec
+
+
+class Ferrite:
+    """Where an application starts: `Ferrite.builder()`."""
+
+    @staticmethod
+    def builder() -> "Builder":
+        return Builder()
+
+
+class Builder:
+    """Collects an application's parts. Each method changes this builder and returns it."""
+
+    def __init__(self) -> None:
+        self._spec = Spec()
+
+    def handler(
+        self,
+        fn: Callable[..., Any],
+        *,
+        name: str | None = None,
+        aliases: Iterable[str] = (),
+        retry: Retry | Iterable[Retry] = (),
+        queue: str = "default",
+        timeout: Duration | None = None,
+    ) -> Self:
+        """Add a handler: its first parameter is the message, and the rest are injected by type."""
+        if isinstance(fn, type):
+            raise TypeError(f"handler() got the class {fn.__name__}. Pass an instance or a method.")
+        self._spec.handlers.append(
+            HandlerSpec(
+                _callable(fn, "handler"),
+                name=None if name is None else identifier(name, "name"),
+                aliases=_names(aliases, "An alias"),
+                retry=_rules(retry if isinstance(retry, Iterable) else (retry,)),
+                queue=queue,
+                timeout=None if timeout is None else seconds(timeout, "timeout", positive=True),
+            )
+        )
+        return self
+
+    def handlers_from(self, module: ModuleType | str) -> Self:
+        """Add the public functions defined in a module or package that take a message first."""
+        if isinstance(module, str):
+            module = importlib.import_module(module)
+        if not isinstance(module, ModuleType):
+            raise TypeError(f"handlers_from() takes a module or its name, not {module!r}.")
+        self._spec.handlers += (HandlerSpec(fn, discovered=True) for fn in discover(module))
+        return self
+
+    def service(self, obj: object, *, as_type: Any = None) -> Self:
+        """Add a singleton, which parameters of its type (or of `as_type`) receive."""
+        if isinstance(obj, type) and as_type is None:
+            name = obj.__name__
+            raise TypeError(
+                f"service() got the class {name}. Pass an instance, .service({name}(...)), or "
+                f"have one made for each attempt with .provider({name})."
+            )
+        key = type(obj) if as_type is None else as_type
+        self._spec.services.append(ServiceSpec(key, obj, call_site()))
+        return self
+
+    def provider(self, fn: Callable[..., Any]) -> Self:
+        """Add a function or class that makes its return type once per attempt."""
+        self._spec.providers.append(_callable(fn, "provider"))
+        return self
+
+    def override(self, as_type: Any, obj: object) -> Self:
+        """For tests: supply `obj` in place of the service or provider of a type."""
+        self._spec.overrides.append(ServiceSpec(as_type, obj, call_site()))
+        return self
+
+    def middleware(self, fn: Callable[..., Any], *, only: Any = Message) -> Self:
+        """Wrap handlers, the first added outermost. `only` is a message type, union or tuple."""
+        given = only if isinstance(only, tuple | list | set) else (only or Message,)
+        kinds = tuple(message_class(each, "only=") for one in given for each in alternatives(one))
+        self._spec.middleware.append(MiddlewareSpec(_callable(fn, "middleware"), kinds))
+        return self
+
+    def require(self, *types: type[Message]) -> Self:
+        """Fail the build unless each of these has a handler or a route."""
+        self._spec.required |= {message_class(each, "require()"): call_site() for each in types}
+        return self
+
+    def retry(self, *rules: Retry) -> Self:
+        """Add rules for every handler. The first that matches wins, after a handler's own."""
+        self._spec.retry += _rules(rules)
+        return self
+
+    def queue(
+        self,
+        name: str,
+        *,
+        concurrency: int | None = None,
+        capacity: int | None = None,
+        durable: bool | None = None,
+        dead_letters_hold_keys: bool | None = None,
+    ) -> Self:
+        """Declare a queue, or change one. "default" counts its limits per handler."""
+        earlier = self._spec.queues.get(identifier(name, "A queue's name"))
+        settings = {
+            "concurrency": None if concurrency is None else count(concurrency, "concurrency"),
+            "capacity": None if capacity is None else count(capacity, "capacity"),
+            "durable": durable,
+            "dead_letters_hold_keys": dead_letters_hold_keys,
+        }
+        given = {key: value for key, value in settings.items() if value is not None}
+        self._spec.queues[name] = QueueSpec(
+            call_site(), earlier.settings | given if earlier else given
+        )
+        return self
+
+    def clock(self, clock: Clock) -> Self:
+        """For tests: have delays, retries and expiry follow a `ferrite.testing.ManualClock`."""
+        if not isinstance(clock, Clock):
+            raise TypeError(f"clock() takes an instance, such as ManualClock(), not {clock!r}.")
+        self._spec.clock = clock
+        return self
+
+    def build(self) -> Host:
+        """Check the wiring, with no I/O. Raises one `WiringError` that lists every problem."""
+        return build(self._spec)
+
+
+def message_class(given: Any, argument: str) -> type:
+    found = class_of(given)
+    if found is None or not issubclass(found, Message):
+        raise TypeError(f"{argument} takes message classes, not {given!r}.")
+    return found
+
+
+def count(value: int, name: str) -> int:
+    if type(value) is not int or value < 1:
+        raise ValueError(f"{name} must be an int of 1 or more, not {value!r}.")
+    return value
+
+
+def _callable(fn: Callable[..., Any], method: str) -> Callable[..., Any]:
+    if not callable(fn):
+        raise TypeError(f"{method}() got a {type(fn).__name__}. Pass the function, uncalled.")
+    return fn
+
+
+def _names(names: Iterable[str], what: str) -> tuple[str, ...]:
+    return tuple(identifier(name, what) for name in ((names,) if isinstance(names, str) else names))
+
+
+def _rules(rules: Iterable[Retry | None]) -> tuple[Retry, ...]:
+    given = tuple(rule for rule in rules if rule is not None)
+    for rule in given:
+        if not isinstance(rule, Retry):
+            raise TypeError(f"A retry rule must be a Retry(attempts=, wait=, on=), not {rule!r}.")
+    return given

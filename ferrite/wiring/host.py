@@ -1,0 +1,135 @@
+"""The host: a built application, and its lifetime."""
+
+import asyncio
+from collections.abc import AsyncIterator, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
+from typing import Self
+
+from ferrite.contracts.clock import Duration, seconds
+from ferrite.contracts.errors import HostStateError
+from ferrite.contracts.lifetime import Check, Health, Part
+from ferrite.dispatch.bus import Bus
+from ferrite.dispatch.dead_letters import DeadLetters
+from ferrite.dispatch.dispatcher import Dispatcher, stopped
+from ferrite.dispatch.lanes import PATIENCE, spawn
+from ferrite.dispatch.outbox import DeadLetterShelf
+from ferrite.dispatch.outcomes import log
+from ferrite.dispatch.shield import uninterrupted
+
+
+class Host:
+    """Start and stop it from any tasks. With no store or transport it also works unstarted."""
+
+    def __init__(
+        self,
+        dispatcher: Dispatcher,
+        parts: Sequence[Part] = (),
+        shelf: DeadLetterShelf | None = None,
+    ) -> None:
+        self.bus = Bus(dispatcher)
+        self.dead_letters = DeadLetters(dispatcher, shelf)
+        self._dispatcher = dispatcher
+        self._parts = parts
+        self._started = False
+        # The start or stop that is under way.
+        self._change: asyncio.Future[None] | None = None
+        if parts:
+            dispatcher.state = "unstarted"
+
+    async def start(self, *, consume: bool = True) -> None:
+        """Connect and begin work. With `consume=False`, stored work is left to other hosts."""
+        await self._no_change()
+        if self._started:
+            return
+        self._change = asyncio.get_running_loop().create_future()
+        before = self._dispatcher.state
+        try:
+            async with AsyncExitStack() as undo:
+                for part in self._parts:
+                    undo.push_async_callback(part.close)
+                    await part.start(consume)
+                    # The first part is the store, which the others may need at once.
+                    self._dispatcher.state = "running"
+                undo.pop_all()
+            self._dispatcher.state, self._started = "running", True
+        except BaseException:
+            self._dispatcher.state = before
+            raise
+        finally:
+            self._change.set_result(None)
+
+    async def stop(self, timeout: Duration | None = 30) -> None:
+        """Finish running attempts and in-memory work, for up to `timeout`, and disconnect."""
+        limit = None if timeout is None else seconds(timeout, "timeout")
+        await uninterrupted(self._no_change())
+        if asyncio.current_task() in self._dispatcher.local.scheduler.tasks.values():
+            raise HostStateError(
+                "host.stop() inside a handler would wait for that handler. "
+                "Start it in a task of its own: asyncio.create_task(host.stop())."
+            )
+        if self._dispatcher.state in ("stopped", "unstarted"):
+            self._dispatcher.state = "stopped"
+            return
+        self._dispatcher.state = "stopping"
+        self.bus._shortcuts.clear()
+        hurry = asyncio.Event()
+        stopping = self._change = spawn(self._stop(limit, hurry))
+        try:
+            await asyncio.shield(stopping)
+        except asyncio.CancelledError:
+            # A cancelled caller gives up the grace period, but nothing may be left behind.
+            hurry.set()
+            await uninterrupted(self._no_change())
+            raise
+
+    async def _no_change(self) -> None:
+        await asyncio.sleep(0)
+        while self._change is not None and not self._change.done():
+            await asyncio.wait([self._change])
+
+    async def _stop(self, limit: float | None, hurry: asyncio.Event) -> None:
+        local = self._dispatcher.local
+        waits = [spawn(self._drain()), asyncio.ensure_future(hurry.wait())]
+        try:
+            await asyncio.wait(waits, timeout=limit, return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            for wait in waits:
+                wait.cancel()
+            await asyncio.wait(waits)
+            self._dispatcher.state, self._started = "stopped", False
+            local.abandon_waiting(stopped())
+            for job in await local.scheduler.cancel_running(PATIENCE):
+                log.error("The host stopped while %s ignored its cancellation", job)
+            local.abandon_waiting(stopped())  # What the cancelled jobs left.
+            async with AsyncExitStack() as closing:
+                for part in self._parts:
+                    closing.push_async_callback(part.close)
+
+    async def _drain(self) -> None:
+        local = self._dispatcher.local
+        await asyncio.gather(*(part.drain() for part in self._parts))
+        while self.bus._busy or local.active:
+            await local.wait_until_idle()
+            if self.bus._busy:
+                await asyncio.sleep(0.005)  # Polled, since `invoke` has no time to signal.
+
+    async def health(self) -> Health:
+        """The state of the host and its parts. Never raises, and answers within seconds."""
+        state = self._dispatcher.state
+        health = Health({"host": Check(state == "running", state)}, self._dispatcher.local.active)
+        if state == "running":
+            await asyncio.gather(*(part.report(health) for part in self._parts))
+        return health
+
+    @asynccontextmanager
+    async def lifespan(self, app: object = None) -> AsyncIterator[None]:
+        """For `FastAPI(lifespan=host.lifespan)` and Starlette."""
+        async with self:
+            yield
+
+    async def __aenter__(self) -> Self:
+        await self.start()
+        return self
+
+    async def __aexit__(self, *exc_info: object) -> None:
+        await self.stop()

@@ -1,0 +1,54 @@
+"""What a builder has been told. Nothing is checked against anything else until `build()`."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from ferrite.contracts.clock import Clock
+from ferrite.dispatch.retry import Retry
+
+
+@dataclass(frozen=True)
+class HandlerSpec:
+    fn: Callable[..., Any]
+    name: str | None = None
+    aliases: tuple[str, ...] = ()
+    retry: tuple[Retry, ...] = ()
+    queue: str = "default"
+    timeout: float | None = None
+    #: Found by `handlers_from`, and so giving way to an explicit registration.
+    discovered: bool = False
+
+
+@dataclass(frozen=True)
+class QueueSpec:
+    where: str
+    #: The `Queue` fields that the application set.
+    settings: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class ServiceSpec:
+    key: Any
+    value: object
+    where: str
+
+
+@dataclass(frozen=True)
+class MiddlewareSpec:
+    fn: Callable[..., Any]
+    only: tuple[type, ...]
+
+
+@dataclass
+class Spec:
+    handlers: list[HandlerSpec] = field(default_factory=list)
+    services: list[ServiceSpec] = field(default_factory=list)
+    providers: list[Callable[..., Any]] = field(default_factory=list)
+    overrides: list[ServiceSpec] = field(default_factory=list)
+    middleware: list[MiddlewareSpec] = field(default_factory=list)
+    #: Each required type, with where it was required.
+    required: dict[type, str] = field(default_factory=dict)
+    retry: list[Retry] = field(default_factory=list)
+    queues: dict[str, QueueSpec] = field(default_factory=dict)
+    clock: Clock = field(default_factory=Clock)
