@@ -1,0 +1,1 @@
+"""Small, complete programs. Run one with `python -m samples.NAME`."""
