@@ -2,8 +2,9 @@
 
 The convention for a page:
 
-- Every block fenced as `python` runs, in order, in one module of the page's own, on one event
-  loop and in an empty working directory. Top-level `await` is allowed. Nothing can be skipped.
+- Every block fenced as `python` runs, in order, in one module of the page's own, in an empty
+  working directory. Nothing can be skipped. Blocks with a top-level `await` share one event loop;
+  the others run outside it, so they may call `asyncio.run`.
 - A block fenced as `text output` is what the `python` block before it must print. In it, `...`
   stands for any text.
 - If the page's code mentions `database_url`, that name is the URL of an empty PostgreSQL
@@ -14,6 +15,7 @@ needs a line in docs/api.md.
 """
 
 import ast
+import asyncio
 import doctest
 import inspect
 import re
@@ -21,6 +23,7 @@ import sys
 from pathlib import Path
 from types import ModuleType
 
+import httpx
 import pytest
 from markdown_it import MarkdownIt
 
@@ -70,7 +73,6 @@ def anchors(page):
 
 @pytest.fixture
 def module(page, request, tmp_path, monkeypatch):
-    """Synchronous, because the server fixtures may run an event loop of their own."""
     module = ModuleType("example")
     code = "".join(block.content for block, _ in examples(page))
     if "database_url" in code:
@@ -82,8 +84,14 @@ def module(page, request, tmp_path, monkeypatch):
     return module
 
 
+@pytest.fixture
+def runner(module):
+    with asyncio.Runner() as runner:
+        yield runner
+
+
 @pytest.mark.parametrize("page", [p for p in (README, *GUIDES) if examples(p)], ids=name_of)
-async def test_examples_run_and_print_what_they_say(page, module, capsys):
+def test_examples_run_and_print_what_they_say(page, module, runner, capsys):
     for block, expected in examples(page):
         line = block.map[0] + 1
         # The padding makes tracebacks point at the page's own lines.
@@ -91,11 +99,24 @@ async def test_examples_run_and_print_what_they_say(page, module, capsys):
         code = compile(source, str(page), "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT, dont_inherit=True)
         result = eval(code, vars(module))
         if inspect.iscoroutine(result):
-            await result
+            runner.run(result)
         printed = capsys.readouterr().out
         if expected is not None:
             matches = doctest.OutputChecker().check_output(expected, printed, doctest.ELLIPSIS)
             assert matches, f"{name_of(page)}:{line} printed:\n{printed}\ninstead of:\n{expected}"
+
+
+@pytest.mark.parametrize("page", [README], ids=name_of)
+async def test_the_readme_route_answers(page, module, capsys):
+    blocks = [block.content for block, _ in examples(page)]
+    route = next(block for block in blocks if "FastAPI(" in block)
+    exec(blocks[0].partition("async def main")[0] + route, vars(module))
+    app = module.app
+    client = httpx.AsyncClient(transport=httpx.ASGITransport(app), base_url="http://app")
+    async with app.router.lifespan_context(app), client:
+        response = await client.post("/todos", json={"title": "buy milk"})
+    assert response.json() == 1
+    assert capsys.readouterr().out == "added buy milk\n"
 
 
 @pytest.mark.parametrize("page", EVERY_PAGE, ids=name_of)
