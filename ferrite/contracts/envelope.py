@@ -80,6 +80,7 @@ class Envelope:
         """A copy for middleware to pass to `call_next`, with another message or other headers."""
         copy = for_attempt(self, self.attempt)
         copy._original = self._original or self
+        copy._completion = self._completion
         if message is not None:
             copy.message = message
         if headers is not None:

@@ -14,6 +14,7 @@ from ferrite.contracts.messages import Command, Event, Query, StreamQuery, requi
 from ferrite.contracts.options import NO_OPTIONS, Options, SendOptions
 from ferrite.dispatch.chain import Endpoint
 from ferrite.dispatch.dispatcher import Dispatcher, inside_handler
+from ferrite.dispatch.scope import current
 
 R = TypeVar("R")
 
@@ -53,6 +54,17 @@ class Bus:
                         return reply
                     envelope = blank(Envelope)
                     envelope.message = message
+                    dispatcher = self._dispatcher
+                    if dispatcher.outbox is None:
+                        # With nothing to clean up or commit, the cascades need no scope.
+                        reply, following = endpoint.shape.split(reply, envelope)
+                        dispatcher.require_destinations(following)
+                        try:
+                            if dispatcher.local.full_lane(following):
+                                await dispatcher.wait_for_room(following)
+                        finally:
+                            dispatcher.release(following)
+                        return reply
                     reply = endpoint.collect(reply, envelope)
                 else:
                     envelope = blank(Envelope)
@@ -113,10 +125,13 @@ class Bus:
         local.scheduler.start_ready()
         if not local.active and dispatcher.outbox is None:
             return
+        await asyncio.sleep(0)  # Quick work ends in this turn, and saves setting up the timeout.
+        if not local.active and dispatcher.outbox is None:
+            return
         limit = None if timeout is None else seconds(timeout, "timeout")
         stored: Counter[str] = Counter()
         try:
-            async with asyncio.timeout(limit):
+            async with asyncio.timeout(limit) as deadline:
                 pause = 0.001
                 while True:
                     await local.wait_until_idle()
@@ -129,6 +144,8 @@ class Bus:
                     await asyncio.sleep(pause)
                     pause = min(pause * 1.5, 0.02)
         except TimeoutError:
+            if not deadline.expired():
+                raise
             pending = (local.pending() + stored).most_common(10)
             listed = "; ".join(f"{count} x {what}" for what, count in pending)
             raise TimeoutError(
@@ -164,8 +181,14 @@ class Bus:
         self._busy += 1
         try:
             async with AsyncExitStack() as stack:
+                consumer = current.get()
                 async for item in await opened(endpoint, envelope, stack):
+                    # The consumer runs in this same context, but is not inside the handler.
+                    handler = current.get()
+                    current.set(consumer)
                     yield item
+                    consumer = current.get()
+                    current.set(handler)
         except BaseException as error:
             if envelope._scope is not None:
                 await envelope._scope.abort(error)

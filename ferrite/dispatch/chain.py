@@ -7,16 +7,16 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from anyio import to_thread
+from anyio import CapacityLimiter, to_thread
 
-from ferrite.contracts.envelope import Envelope, Next, enclose
+from ferrite.contracts.envelope import Envelope, Next
 from ferrite.contracts.errors import HandlerTimeoutError
 from ferrite.dispatch.injection import Argument, Fixed, Style, bind, is_transactional, resolve
 from ferrite.dispatch.lanes import Lane
 from ferrite.dispatch.results import ResultShape
 from ferrite.dispatch.retry import Retry
 from ferrite.dispatch.scope import scope_of
-from ferrite.dispatch.shield import uninterrupted
+from ferrite.dispatch.shield import anyio_shield, uninterrupted
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,11 +72,9 @@ class Endpoint:
 
     def collect(self, result: Any, envelope: Envelope) -> Any:
         """Put a result's cascades in the scope, and give its reply."""
-        reply, cascades = self.shape.split(result)
-        for cascade in cascades:
-            held = scope_of(envelope).held
-            for message in cascade.messages:
-                held.append(enclose(message, cascade.options, envelope))
+        reply, following = self.shape.split(result, envelope)
+        if following:
+            scope_of(envelope).held += following
         return reply
 
     def _innermost(self, bound: Callable[[Any], Awaitable[Any]] | None) -> Next:
@@ -120,9 +118,16 @@ def _awaitable(handler: Handler) -> Callable[..., Awaitable[Any]]:
     """The handler as an async function, with its timeout."""
     fn, timeout = handler.fn, handler.timeout
 
+    # Its own threads: anyio's shared 40 would let one slow handler hold up all the others.
+    threads = CapacityLimiter(handler.lane.concurrency) if handler.style == "sync" else None
+
+    async def shielded(call: Callable[[], Any]) -> Any:
+        with anyio_shield():
+            return await to_thread.run_sync(call, limiter=threads)
+
     async def in_thread(*args: Any, **kwargs: Any) -> Any:
         # A thread cannot be interrupted, and its providers must outlive it.
-        result = await uninterrupted(to_thread.run_sync(partial(fn, *args, **kwargs)))
+        result = await uninterrupted(shielded(partial(fn, *args, **kwargs)))
         return await result if inspect.iscoroutine(result) else result
 
     async def opened(*args: Any, **kwargs: Any) -> Any:

@@ -13,7 +13,7 @@ from ferrite.dispatch.chain import Endpoint
 from ferrite.dispatch.lanes import in_background
 from ferrite.dispatch.local import LocalQueues
 from ferrite.dispatch.outbox import Observer, Outbox, Remote
-from ferrite.dispatch.outcomes import Ended, Outcome, after_failure
+from ferrite.dispatch.outcomes import DONE, Ended, Outcome, after_failure
 from ferrite.dispatch.registry import Registry
 from ferrite.dispatch.retry import next_delay
 from ferrite.dispatch.scope import Scope, current, scope_of
@@ -68,7 +68,7 @@ class Dispatcher:
             if endpoint.direct is not None:
                 result = await endpoint.direct(envelope.message)
                 if result is None:
-                    return Ended.DONE
+                    return DONE
                 own = for_attempt(envelope, number)
                 endpoint.collect(result, own)
             else:
@@ -77,7 +77,7 @@ class Dispatcher:
                 await self.call(endpoint, own)
             scope: Scope | None = own._scope
             if scope is None:
-                return Ended.DONE
+                return DONE
             await self.finish(scope, completion)
         except (KeyboardInterrupt, SystemExit, GeneratorExit):
             raise
@@ -86,7 +86,7 @@ class Dispatcher:
                 if isinstance(error, asyncio.CancelledError) and cancelling():
                     return Ended.ABANDONED
                 return after_failure(endpoint.handler.retry, error, failures + 1)
-        return Ended.DONE if completion is None else Ended.COMMITTED
+        return DONE if completion is None else Ended.COMMITTED
 
     async def invoke(self, endpoint: Endpoint, envelope: Envelope, transaction: object) -> Any:
         """Run a chain in the caller's task, again where a retry rule says so."""
@@ -150,7 +150,7 @@ class Dispatcher:
                 scope.succeeded = True
             scope.close()
             if self.local.full_lane(scope.held):
-                await self._wait_for_room(scope.held)
+                await self.wait_for_room(scope.held)
         finally:
             scope.close()
             if scope.succeeded:
@@ -179,7 +179,8 @@ class Dispatcher:
             if scope.decided is not None:
                 scope.decided.set()
 
-    async def _wait_for_room(self, envelopes: Sequence[Envelope]) -> None:
+    async def wait_for_room(self, envelopes: Sequence[Envelope]) -> None:
+        """Hold up a caller whose cascades are to be released whatever happens meanwhile."""
         try:
             await self.local.wait_for_room(envelopes)
         except HostStateError:
@@ -208,6 +209,8 @@ class Dispatcher:
         await self.check(envelope)
         if self.local.full_lane(envelopes):
             await self.local.wait_for_room(envelopes)
+            if self.state == "stopped":
+                raise stopped()
         if self.outbox is None:
             return self.release(envelopes)
         await uninterrupted(self._store_and_release(self.outbox, envelopes))

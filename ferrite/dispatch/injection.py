@@ -7,8 +7,12 @@ from dataclasses import dataclass
 from types import FunctionType, MethodType
 from typing import Any, Literal
 
+from anyio import CancelScope
+
 from ferrite.contracts.envelope import Envelope
+from ferrite.contracts.errors import HostStateError
 from ferrite.dispatch.scope import Scope, scope_of
+from ferrite.dispatch.shield import anyio_shield
 
 Style = Literal["sync", "async", "generator", "async generator"]
 
@@ -49,11 +53,13 @@ class Provider:
 
     async def _make(self, envelope: Envelope, owner: Scope) -> Any:
         args, kwargs = await resolve(self.arguments, envelope)
+        await _require_open(owner)
         value = self.fn(*args, **kwargs)
         if self.style == "async" or inspect.iscoroutine(value):
             value = await value
         elif self.style != "sync":
             value = await _enter(value, owner)
+        await _require_open(owner)
         owner.values[self] = value
         return value
 
@@ -68,6 +74,16 @@ class Argument:
     positional: bool = False
 
 
+async def _require_open(owner: Scope) -> None:
+    if not owner.open:
+        error = HostStateError(
+            "The attempt ended while a call that shares its providers was still running. "
+            "Await that call inside the handler."
+        )
+        await owner.abort(error)  # Nobody else is left to clean up what was just made.
+        raise error
+
+
 async def _enter(made: Any, owner: Scope) -> Any:
     """Run a generator, or the context manager that a decorator made of it, up to its yield."""
     manager = made
@@ -76,18 +92,37 @@ async def _enter(made: Any, owner: Scope) -> Any:
     elif inspect.isgenerator(made):
         manager = contextmanager(lambda: made)()
     is_async = hasattr(manager, "__aenter__")
-    value = await manager.__aenter__() if is_async else manager.__enter__()
+    value, around = await _enter_async(manager) if is_async else (manager.__enter__(), None)
 
     async def leave(error: BaseException | None) -> None:
         # The result is ignored: a provider that swallows the error must not make it a success.
         details = (None, None, None) if error is None else (type(error), error, error.__traceback__)
         if is_async:
-            await manager.__aexit__(*details)
+            with anyio_shield(around):
+                await manager.__aexit__(*details)
         else:
             manager.__exit__(*details)
 
     owner.cleanups.append(leave)
     return value
+
+
+async def _enter_async(manager: Any) -> tuple[Any, CancelScope | None]:
+    """The manager's value, and the scope around its own anyio scopes if it keeps any open.
+
+    Scopes must nest, so the shield for such a manager's cleanup has to be entered before it is.
+    """
+    around = CancelScope().__enter__()
+    try:
+        value = await manager.__aenter__()
+    except BaseException:
+        around.__exit__(None, None, None)
+        raise
+    try:
+        around.__exit__(None, None, None)
+    except RuntimeError:  # It is not the innermost scope, and stays open.
+        return value, around
+    return value, None
 
 
 async def resolve(

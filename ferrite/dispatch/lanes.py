@@ -5,7 +5,7 @@ import heapq
 import itertools
 import sys
 from collections import deque
-from collections.abc import Coroutine
+from collections.abc import Callable, Coroutine
 from contextvars import Context, ContextVar
 from dataclasses import dataclass
 from typing import Any, Protocol
@@ -19,6 +19,8 @@ PATIENCE = 15.0
 _CLEAN = Context()
 _CLEAN.run(in_background.set, True)
 _order = itertools.count()
+_EAGER = sys.version_info >= (3, 12)
+_Task: Callable[..., "asyncio.Task[None]"] = asyncio.Task
 
 
 def spawn(work: Coroutine[Any, Any, None]) -> "asyncio.Task[None]":
@@ -47,7 +49,9 @@ class Lane:
 
     def __init__(self, queue: Queue) -> None:
         self.queue = queue
+        self.durable = queue.durable
         self.concurrency = queue.concurrency
+        self.capacity = queue.capacity
         self.running = 0
         #: Accepted and not running: ready, behind a key, or between attempts.
         self.waiting = 0
@@ -63,7 +67,7 @@ class Lane:
         return jobs
 
     def wake_publishers(self) -> None:
-        room = self.queue.capacity - self.waiting
+        room = self.capacity - self.waiting
         while room > 0 and self.publishers:
             publisher = self.publishers.popleft()
             if not publisher.done():
@@ -74,12 +78,22 @@ class Lane:
 class Scheduler:
     """Starts ready jobs from one loop callback, so never before their sender has moved on."""
 
-    def __init__(self) -> None:
+    def __init__(self, on_loop_closed: Callable[[], None] = lambda: None) -> None:
         #: The jobs that have started and not finished.
         self.tasks: dict[Job, asyncio.Task[None]] = {}
         self._touched: dict[Lane, None] = {}
-        # The loop, not a flag: an unstarted host may outlive one `asyncio.run` and meet another.
-        self._called_on: asyncio.AbstractEventLoop | None = None
+        self._on_loop_closed = on_loop_closed
+        self._loop: asyncio.AbstractEventLoop | None = None
+        self._called = False
+
+    def loop(self) -> asyncio.AbstractEventLoop:
+        """The running loop. An unstarted host may outlive one `asyncio.run` and meet another."""
+        loop = asyncio.get_running_loop()
+        if loop is not self._loop:
+            previous, self._loop, self._called = self._loop, loop, False
+            if previous is not None and previous.is_closed():
+                self._on_loop_closed()
+        return loop
 
     def submit(self, job: Job, lane: Lane, priority: int = 0) -> None:
         """Make ready a job that the caller has counted in `lane.waiting`."""
@@ -91,24 +105,25 @@ class Scheduler:
 
     def finished(self, job: Job, lane: Lane) -> None:
         lane.running -= 1
-        self.tasks.pop(job, None)
+        if self.tasks:
+            self.tasks.pop(job, None)
         if lane.ordinary or lane.ranked:
             self.touch(lane)
 
     def touch(self, lane: Lane) -> None:
         """Have the lane looked at on the loop's next turn."""
         self._touched[lane] = None
-        loop = asyncio.get_running_loop()
-        if self._called_on is not loop:
-            self._called_on = loop
+        if not self._called or asyncio.get_running_loop() is not self._loop:
+            loop = self.loop()
+            self._called = True
             loop.call_soon(self._on_turn, context=_CLEAN.copy())
 
     def _on_turn(self) -> None:
-        self._called_on = None
+        self._called = False
         self.start_ready()
 
     def start_ready(self) -> None:
-        loop = asyncio.get_running_loop()
+        loop = self.loop()
         lanes, self._touched = self._touched, {}
         for lane in lanes:
             ordinary, ranked = lane.ordinary, lane.ranked
@@ -124,13 +139,11 @@ class Scheduler:
                     break
                 lane.waiting -= 1
                 lane.running += 1
-                if sys.version_info >= (3, 12):
+                if _EAGER:
                     # A job that never suspends ends here, with no trip through the loop.
-                    task = asyncio.Task(
-                        job.run(), loop=loop, context=_CLEAN.copy(), eager_start=True
-                    )
+                    task = _Task(job.run(), loop=loop, context=_CLEAN.copy(), eager_start=True)
                 else:
-                    task = asyncio.Task(job.run(), loop=loop, context=_CLEAN.copy())
+                    task = _Task(job.run(), loop=loop, context=_CLEAN.copy())
                 if not task.done():
                     self.tasks[job] = task
             if lane.publishers:

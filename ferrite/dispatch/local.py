@@ -3,10 +3,9 @@
 import asyncio
 from collections import Counter, OrderedDict, deque
 from collections.abc import Sequence
-from functools import partial
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from ferrite.contracts.clock import Timer
 from ferrite.contracts.dead_letters import DeadLetter, Failure
 from ferrite.contracts.envelope import Envelope
 from ferrite.contracts.ids import new_id
@@ -14,7 +13,19 @@ from ferrite.contracts.messages import wire_names
 from ferrite.contracts.options import NO_OPTIONS
 from ferrite.dispatch.chain import Endpoint
 from ferrite.dispatch.lanes import Lane, Scheduler, in_background
-from ferrite.dispatch.outcomes import Dead, Ended, Outcome, PutOff, Retrying, expired, log, report
+from ferrite.dispatch.outcomes import (
+    ABANDONED,
+    DONE,
+    Dead,
+    Ended,
+    Outcome,
+    PutOff,
+    Retrying,
+    expired,
+    log,
+    report,
+)
+from ferrite.dispatch.timetable import Timetable
 
 if TYPE_CHECKING:
     from ferrite.dispatch.dispatcher import Dispatcher
@@ -26,18 +37,20 @@ DEAD_LETTER_LIMIT = 1_000
 class LocalDelivery:
     """One message for one handler."""
 
-    failures = 0
-    expires_at: float | None = None
-    holds_key = False
+    #: Between attempts: whether that counts as active. None while it waits to be first due.
+    resting: bool | None = None
 
     def __init__(self, queues: "LocalQueues", endpoint: Endpoint, envelope: Envelope) -> None:
         self.queues = queues
         self.endpoint = endpoint
         self.envelope = envelope
+        self.failures = 0
+        self.expires_at: float | None = None
+        self.holds_key = False
 
     async def run(self) -> None:
         queues = self.queues
-        outcome: Outcome = Ended.ABANDONED
+        outcome: Outcome = ABANDONED
         try:
             if self.expires_at is not None and self.expires_at <= queues.clock.time():
                 outcome = expired()
@@ -47,7 +60,7 @@ class LocalDelivery:
                 )
         finally:
             queues.scheduler.finished(self, self.endpoint.lane)
-            if outcome is not Ended.DONE or self.holds_key:
+            if outcome is not DONE or self.holds_key:
                 queues.settle(self, outcome)
             queues.active -= 1
             if not queues.active and queues.watchers:
@@ -71,22 +84,21 @@ class LocalQueues:
         self.dispatcher = dispatcher
         self.clock = dispatcher.clock
         self.registry = dispatcher.registry
-        self.scheduler = Scheduler()
+        self.scheduler = Scheduler(self._resume)
         #: Deliveries that are ready, running, or waiting out a real backoff. The rest are parked,
         #: or behind a key whose holder is counted or parked.
         self.active = 0
         self.watchers: list[asyncio.Future[None]] = []
         self.dead: OrderedDict[str, tuple[DeadLetter, LocalDelivery]] = OrderedDict()
         self._behind: dict[tuple[str, str | None], deque[LocalDelivery]] = {}
-        # Each with whether it counts as active.
-        self._timers: dict[LocalDelivery, tuple[Timer, bool]] = {}
+        self._timetable = Timetable(self.clock, self._on_due)
 
     def full_lane(self, envelopes: Sequence[Envelope]) -> Lane | None:
         """A lane that the caller must wait for. Background work never waits: it could deadlock."""
         for envelope in envelopes:
             for endpoint in self.registry[type(envelope.message)]:
                 lane = endpoint.lane
-                if lane.waiting >= lane.queue.capacity and not lane.queue.durable:
+                if lane.waiting >= lane.capacity and not lane.durable:
                     later = envelope.options.due(self.clock.time()) is not None
                     if not later and not in_background.get():
                         return lane
@@ -103,13 +115,17 @@ class LocalQueues:
                 self.scheduler.touch(lane)  # Passes the turn on if this caller does not use it.
 
     def accept(self, envelopes: Sequence[Envelope]) -> None:
+        stopped = self.dispatcher.state == "stopped"
         for envelope in envelopes:
             options = envelope.options
             for endpoint in self.registry[type(envelope.message)]:
                 lane = endpoint.lane
-                if lane.queue.durable:
+                if lane.durable:
                     continue
                 delivery = LocalDelivery(self, endpoint, envelope)
+                if stopped:  # From an `invoke` that outlasted the grace period.
+                    _log_abandoned(delivery)
+                    continue
                 if options is NO_OPTIONS:
                     lane.waiting += 1
                     self.active += 1
@@ -120,12 +136,30 @@ class LocalQueues:
                 if (due := options.due(now)) is None:
                     self._join(delivery)
                 else:
-                    timer = self.clock.call_at(due, partial(self._on_due, delivery))
-                    self._timers[delivery] = timer, False
+                    self.scheduler.loop()
+                    self._timetable.add(due, delivery)
 
     def _on_due(self, delivery: LocalDelivery) -> None:
-        del self._timers[delivery]
-        self._join(delivery)
+        if delivery.resting is None:
+            self._join(delivery)
+        else:
+            self.active -= delivery.resting
+            self._make_ready(delivery)
+
+    def _resume(self) -> None:
+        """Take over the timers and jobs of an event loop that has closed."""
+        self._timetable.arm()
+        for job, task in list(self.scheduler.tasks.items()):
+            assert isinstance(job, LocalDelivery)
+            # One that had begun ends as abandoned, though its cleanups may be unable to run.
+            with suppress(RuntimeError):
+                task.get_coro().close()  # type: ignore[union-attr]
+            if job in self.scheduler.tasks:
+                self.scheduler.finished(job, job.endpoint.lane)
+                self.active -= 1
+                self._join(job)
+        for lane in self._lanes():
+            self.scheduler.touch(lane)
 
     def _join(self, delivery: LocalDelivery) -> None:
         delivery.endpoint.lane.waiting += 1
@@ -152,7 +186,7 @@ class LocalQueues:
                 self._behind.pop(delivery.key, None)
 
     def settle(self, delivery: LocalDelivery, outcome: Outcome) -> None:
-        if outcome is Ended.DONE:
+        if outcome is DONE:
             self._release_key(delivery)
             return
         if isinstance(outcome, PutOff):
@@ -174,14 +208,9 @@ class LocalQueues:
         if not delay:
             self._make_ready(delivery)
             return
-        counted = not (parked or self.clock.manual)
-        self.active += counted
-        timer = self.clock.call_at(self.clock.time() + delay, partial(self._on_rested, delivery))
-        self._timers[delivery] = timer, counted
-
-    def _on_rested(self, delivery: LocalDelivery) -> None:
-        self.active -= self._timers.pop(delivery)[1]
-        self._make_ready(delivery)
+        delivery.resting = not (parked or self.clock.manual)
+        self.active += delivery.resting
+        self._timetable.add(self.clock.time() + delay, delivery)
 
     def _bury(self, delivery: LocalDelivery, outcome: Dead) -> None:
         envelope, queue = delivery.envelope, delivery.endpoint.lane.queue
@@ -219,8 +248,9 @@ class LocalQueues:
         self._release_key(self.dead.pop(id)[1])
 
     async def wait_until_idle(self) -> None:
+        loop = self.scheduler.loop()
         while self.active:
-            watcher = asyncio.get_running_loop().create_future()
+            watcher = loop.create_future()
             self.watchers.append(watcher)
             try:
                 await watcher
@@ -233,7 +263,7 @@ class LocalQueues:
                 watcher.set_result(None)
 
     def _lanes(self) -> set[Lane]:
-        return {h.lane for h in self.registry.handlers if not h.lane.queue.durable}
+        return {h.lane for h in self.registry.handlers if not h.lane.durable}
 
     def pending(self) -> Counter[str]:
         """The active deliveries, counted by description."""
@@ -241,16 +271,14 @@ class LocalQueues:
         return Counter(
             [f"{job} (running)" for job in self.scheduler.tasks]
             + [f"{job} (queued)" for job in ready]
-            + [f"{job} (to be retried)" for job, (_, counted) in self._timers.items() if counted]
+            + [f"{job} (to be retried)" for job in self._timetable if job.resting]
         )
 
     def abandon_waiting(self, refusal: Exception) -> None:
         """Drop and log all that is not running, and fail the publishers that wait for room."""
-        dropped: list[object] = list(self._timers)
-        for timer, counted in self._timers.values():
-            timer.cancel()
-            self.active -= counted
-        self._timers.clear()
+        timed = self._timetable.drain()
+        self.active -= sum(bool(delivery.resting) for delivery in timed)
+        dropped: list[object] = [*timed]
         for behind in self._behind.values():
             dropped += behind
             behind.clear()
@@ -265,5 +293,9 @@ class LocalQueues:
         for delivery in dropped:
             assert isinstance(delivery, LocalDelivery)
             self._release_key(delivery)
-            log.error("The host stopped and abandoned %s, id %r", delivery, delivery.envelope.id)
+            _log_abandoned(delivery)
         self.notify_settled()
+
+
+def _log_abandoned(delivery: LocalDelivery) -> None:
+    log.error("The host stopped and abandoned %s, id %r", delivery, delivery.envelope.id)

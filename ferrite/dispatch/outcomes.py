@@ -35,6 +35,11 @@ class Ended(Enum):
     LOST = "lost"
 
 
+# Reading a member from its class is slow enough to show on the path of every delivery.
+DONE = Ended.DONE
+ABANDONED = Ended.ABANDONED
+
+
 @dataclass(frozen=True)
 class Retrying:
     delay: float

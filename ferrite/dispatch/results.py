@@ -6,6 +6,7 @@ from types import AsyncGeneratorType, CoroutineType, GeneratorType, NoneType
 from typing import Any
 
 from ferrite.contracts.cascades import Cascade
+from ferrite.contracts.envelope import Envelope, enclose
 from ferrite.contracts.errors import Problem, WiringError
 from ferrite.contracts.messages import Message
 
@@ -26,7 +27,25 @@ class ResultShape:
     #: Classes whose instances are sure to be the reply and nothing else.
     plain: frozenset[type] = frozenset({NoneType})
 
-    def split(self, result: Any) -> tuple[Any, Sequence[Cascade]]:
+    def split(self, result: Any, cause: Envelope) -> tuple[Any, list[Envelope]]:
+        """The reply, and an envelope for each message that is to follow."""
+        cascades: Sequence[Cascade]
+        if (
+            type(result) is tuple
+            and len(result) == 2
+            and type(result[0]) in self.plain
+            and isinstance(result[1], Cascade)
+        ):  # By far the commonest form.
+            reply, cascades = result[0], result[1:]
+        else:
+            reply, cascades = self._take_apart(result)
+        following = []
+        for cascade in cascades:
+            for message in cascade.messages:
+                following.append(enclose(message, cascade.options, cause))
+        return reply, following
+
+    def _take_apart(self, result: Any) -> tuple[Any, Sequence[Cascade]]:
         if isinstance(result, Cascade):
             return None, (result,)
         reply, cascades = result, []

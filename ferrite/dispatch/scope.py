@@ -9,7 +9,7 @@ from contextlib import asynccontextmanager
 from contextvars import ContextVar
 from typing import Any
 
-from ferrite.contracts.envelope import Envelope
+from ferrite.contracts.envelope import Envelope, for_attempt
 from ferrite.contracts.errors import WiringError
 from ferrite.contracts.transaction import Transaction
 from ferrite.contracts.writes import Write
@@ -66,7 +66,12 @@ class Scope:
             current.set(self)
 
     def close(self) -> None:
-        self.open = False
+        if self.open:
+            self.open = False
+            # These point back here, and would keep the attempt alive until a garbage collection.
+            self.envelope = for_attempt(self.envelope, self.envelope.attempt)
+            self.bus = None
+            self.values.clear()
         if self._entered and current.get() is self:
             current.set(self.outer)
 

@@ -7,9 +7,12 @@ work stays in its task, and the task is handed a stand-in for each future that t
 
 import asyncio
 import types
-from collections.abc import Callable, Coroutine, Generator
+from collections.abc import Callable, Coroutine, Generator, Iterator
+from contextlib import contextmanager
 from contextvars import Context, ContextVar
 from typing import Any, TypeVar
+
+from anyio import CancelScope
 
 T = TypeVar("T")
 
@@ -26,6 +29,8 @@ class _Guard:
     future: "asyncio.Future[Any] | _Guard | None" = None
     deferred: asyncio.CancelledError | None = None
     deadline: asyncio.TimerHandle | None = None
+    #: Whether the grace ran out while the work was between turns, with no future to cancel.
+    overdue = False
 
     def get_loop(self) -> asyncio.AbstractEventLoop:
         return asyncio.get_running_loop()
@@ -56,7 +61,9 @@ class _Guard:
         future = self.future
         while isinstance(future, _Guard):  # Guards nest when a cleanup invokes a handler.
             future = future.future
-        if future is not None:
+        if future is None:
+            self.overdue = True
+        else:
             future.cancel()
         self._arm()
 
@@ -71,7 +78,11 @@ def uninterrupted(work: Coroutine[Any, Any, T]) -> Generator[Any, None, T]:
         while True:
             guard.future = None
             try:
-                future = guard.future = work.send(None)
+                if guard.overdue:
+                    guard.overdue = False
+                    future = guard.future = work.throw(asyncio.CancelledError())
+                else:
+                    future = guard.future = work.send(None)
             except StopIteration as stop:
                 result: T = stop.value
                 return result
@@ -94,6 +105,22 @@ def uninterrupted(work: Coroutine[Any, Any, T]) -> Generator[Any, None, T]:
             guard.deadline.cancel()
         if guard.deferred is not None and cancelling():
             raise guard.deferred
+
+
+@contextmanager
+def anyio_shield(entered: CancelScope | None = None) -> Iterator[None]:
+    """Hide cancelled anyio scopes from work that is `uninterrupted`.
+
+    anyio's locks and threads would otherwise spin, waiting for the cancellation that is held back.
+    """
+    scope = entered or CancelScope().__enter__()
+    scope.shield = True
+    try:
+        yield
+    finally:
+        # Leaving resumes the outer scope's cancellations in a copy of the present context, where
+        # a guard would take them for the work's own.
+        Context().run(scope.__exit__, None, None, None)
 
 
 def cancelling() -> bool:

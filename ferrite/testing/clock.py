@@ -12,7 +12,7 @@ from ferrite.contracts.clock import Clock, Duration, Timer, seconds, timestamp
 
 @dataclass(order=True)
 class _ManualTimer:
-    when: float
+    micros: int
     order: int
     callback: Callable[[], object] | None = field(compare=False)
 
@@ -36,9 +36,9 @@ class ManualClock(Clock):
         return self._micros / 1e6
 
     def call_at(self, when: float, callback: Callable[[], object]) -> Timer:
-        timer = _ManualTimer(when, next(self._order), callback)
+        timer = _ManualTimer(round(when * 1e6), next(self._order), callback)
         heapq.heappush(self._timers, timer)
-        if when <= self.time():
+        if timer.micros <= self._micros:
             asyncio.get_running_loop().call_soon(self._fire)
         return timer
 
@@ -51,6 +51,6 @@ class ManualClock(Clock):
         await asyncio.sleep(0)
 
     def _fire(self) -> None:
-        while self._timers and self._timers[0].when <= self.time():
+        while self._timers and self._timers[0].micros <= self._micros:
             if callback := heapq.heappop(self._timers).callback:
                 callback()

@@ -11,7 +11,7 @@ from ferrite.contracts.lifetime import Check, Health, Part
 from ferrite.dispatch.bus import Bus
 from ferrite.dispatch.dead_letters import DeadLetters
 from ferrite.dispatch.dispatcher import Dispatcher, stopped
-from ferrite.dispatch.lanes import PATIENCE, spawn
+from ferrite.dispatch.lanes import PATIENCE, in_background, spawn
 from ferrite.dispatch.outbox import DeadLetterShelf
 from ferrite.dispatch.outcomes import log
 from ferrite.dispatch.shield import uninterrupted
@@ -41,7 +41,7 @@ class Host:
         await self._no_change()
         if self._started:
             return
-        self._change = asyncio.get_running_loop().create_future()
+        starting = self._change = asyncio.get_running_loop().create_future()
         before = self._dispatcher.state
         try:
             async with AsyncExitStack() as undo:
@@ -56,24 +56,21 @@ class Host:
             self._dispatcher.state = before
             raise
         finally:
-            self._change.set_result(None)
+            starting.set_result(None)
 
     async def stop(self, timeout: Duration | None = 30) -> None:
         """Finish running attempts and in-memory work, for up to `timeout`, and disconnect."""
         limit = None if timeout is None else seconds(timeout, "timeout")
-        await uninterrupted(self._no_change())
-        if asyncio.current_task() in self._dispatcher.local.scheduler.tasks.values():
-            raise HostStateError(
-                "host.stop() inside a handler would wait for that handler. "
-                "Start it in a task of its own: asyncio.create_task(host.stop())."
-            )
-        if self._dispatcher.state in ("stopped", "unstarted"):
-            self._dispatcher.state = "stopped"
-            return
-        self._dispatcher.state = "stopping"
-        self.bus._shortcuts.clear()
+        if in_background.get():
+            await asyncio.sleep(0)  # A job is listed only once it has suspended.
+            if asyncio.current_task() in self._dispatcher.local.scheduler.tasks.values():
+                raise HostStateError(
+                    "host.stop() inside a handler would wait for that handler. "
+                    "Start it in a task of its own: asyncio.create_task(host.stop())."
+                )
+        # Nothing is awaited first, so that a caller who is already cancelled still stops the host.
         hurry = asyncio.Event()
-        stopping = self._change = spawn(self._stop(limit, hurry))
+        stopping = self._change = spawn(self._stop(self._change, limit, hurry))
         try:
             await asyncio.shield(stopping)
         except asyncio.CancelledError:
@@ -87,8 +84,18 @@ class Host:
         while self._change is not None and not self._change.done():
             await asyncio.wait([self._change])
 
-    async def _stop(self, limit: float | None, hurry: asyncio.Event) -> None:
+    async def _stop(
+        self, earlier: asyncio.Future[None] | None, limit: float | None, hurry: asyncio.Event
+    ) -> None:
+        if earlier is not None and not earlier.done():
+            await asyncio.wait([earlier])
+        if self._dispatcher.state in ("stopped", "unstarted"):
+            self._dispatcher.state = "stopped"
+            return
+        self._dispatcher.state = "stopping"
+        self.bus._shortcuts.clear()
         local = self._dispatcher.local
+        local.scheduler.start_ready()
         waits = [spawn(self._drain()), asyncio.ensure_future(hurry.wait())]
         try:
             await asyncio.wait(waits, timeout=limit, return_when=asyncio.FIRST_COMPLETED)
@@ -110,8 +117,9 @@ class Host:
         await asyncio.gather(*(part.drain() for part in self._parts))
         while self.bus._busy or local.active:
             await local.wait_until_idle()
-            if self.bus._busy:
-                await asyncio.sleep(0.005)  # Polled, since `invoke` has no time to signal.
+            # `invoke` is polled, since it has no time to signal. The bare turn lets in the
+            # publishers that were waiting for room.
+            await asyncio.sleep(0.005 if self.bus._busy else 0)
 
     async def health(self) -> Health:
         """The state of the host and its parts. Never raises, and answers within seconds."""
