@@ -1,7 +1,10 @@
 """The attempt runner: handler, middleware, provider cleanup, completion, commit, cascades."""
 
 import asyncio
+import sys
+import traceback
 from collections.abc import Sequence
+from itertools import dropwhile
 from typing import Any, Literal
 
 from ferrite.contracts.clock import Clock
@@ -43,7 +46,7 @@ class Dispatcher:
                 "This host has a message store or a transport, so it must be started first. "
                 "Use `async with host:` or `await host.start()`."
             )
-        if self.state == "stopped" or not inside_handler():
+        if self.state == "stopped" or not (inside_handler() or inside_invoke()):
             raise stopped()
 
     def require_outbox(self) -> Outbox:
@@ -230,6 +233,16 @@ class Dispatcher:
 def inside_handler() -> bool:
     scope = current.get()
     return in_background.get() or (scope is not None and scope.open)
+
+
+def inside_invoke() -> bool:
+    """Whether the application's code that called Ferrite is itself running under a bus call.
+
+    `invoke` has no time to leave a mark, so this reads the stack. Only stopping needs it.
+    """
+    frames = traceback.walk_stack(sys._getframe())
+    modules = (str(frame.f_globals.get("__name__")) for frame, _ in frames)
+    return "ferrite.dispatch.bus" in dropwhile(lambda name: name.startswith("ferrite."), modules)
 
 
 def stopped() -> HostStateError:

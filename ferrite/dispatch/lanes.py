@@ -81,7 +81,8 @@ class Scheduler:
     def __init__(self, on_loop_closed: Callable[[], None] = lambda: None) -> None:
         #: The jobs that have started and not finished.
         self.tasks: dict[Job, asyncio.Task[None]] = {}
-        self._touched: dict[Lane, None] = {}
+        #: The lanes to look at on the next turn. Whoever adds one must then call `wake`.
+        self.touched: dict[Lane, None] = {}
         self._on_loop_closed = on_loop_closed
         self._loop: asyncio.AbstractEventLoop | None = None
         self._called = False
@@ -112,7 +113,10 @@ class Scheduler:
 
     def touch(self, lane: Lane) -> None:
         """Have the lane looked at on the loop's next turn."""
-        self._touched[lane] = None
+        self.touched[lane] = None
+        self.wake()
+
+    def wake(self) -> None:
         if not self._called or asyncio.get_running_loop() is not self._loop:
             loop = self.loop()
             self._called = True
@@ -124,7 +128,7 @@ class Scheduler:
 
     def start_ready(self) -> None:
         loop = self.loop()
-        lanes, self._touched = self._touched, {}
+        lanes, self.touched = self.touched, {}
         for lane in lanes:
             ordinary, ranked = lane.ordinary, lane.ranked
             # Only the jobs here now, or a handler that feeds itself would starve the loop.

@@ -115,29 +115,35 @@ class LocalQueues:
                 self.scheduler.touch(lane)  # Passes the turn on if this caller does not use it.
 
     def accept(self, envelopes: Sequence[Envelope]) -> None:
-        stopped = self.dispatcher.state == "stopped"
+        running = self.dispatcher.state != "stopped"
+        touched = self.scheduler.touched
         for envelope in envelopes:
-            options = envelope.options
+            plain = running and envelope.options is NO_OPTIONS
             for endpoint in self.registry[type(envelope.message)]:
                 lane = endpoint.lane
                 if lane.durable:
                     continue
                 delivery = LocalDelivery(self, endpoint, envelope)
-                if stopped:  # From an `invoke` that outlasted the grace period.
-                    _log_abandoned(delivery)
-                    continue
-                if options is NO_OPTIONS:
+                if plain:  # What `_join` comes to, without its four calls.
                     lane.waiting += 1
                     self.active += 1
-                    self.scheduler.submit(delivery, lane)
-                    continue
-                now = self.clock.time()
-                delivery.expires_at = options.expiry(now)
-                if (due := options.due(now)) is None:
-                    self._join(delivery)
-                else:
-                    self.scheduler.loop()
-                    self._timetable.add(due, delivery)
+                    lane.ordinary.append(delivery)
+                    touched[lane] = None
+                elif running:
+                    self._admit(delivery)
+                else:  # From an `invoke` that outlasted the grace period.
+                    _log_abandoned(delivery)
+        if touched:
+            self.scheduler.wake()
+
+    def _admit(self, delivery: LocalDelivery) -> None:
+        options, now = delivery.envelope.options, self.clock.time()
+        delivery.expires_at = options.expiry(now)
+        if (due := options.due(now)) is None:
+            self._join(delivery)
+        else:
+            self.scheduler.loop()
+            self._timetable.add(due, delivery)
 
     def _on_due(self, delivery: LocalDelivery) -> None:
         if delivery.resting is None:

@@ -10,7 +10,7 @@ from ferrite.contracts.errors import HostStateError
 from ferrite.contracts.lifetime import Check, Health, Part
 from ferrite.dispatch.bus import Bus
 from ferrite.dispatch.dead_letters import DeadLetters
-from ferrite.dispatch.dispatcher import Dispatcher, stopped
+from ferrite.dispatch.dispatcher import Dispatcher, inside_invoke, stopped
 from ferrite.dispatch.lanes import PATIENCE, in_background, spawn
 from ferrite.dispatch.outbox import DeadLetterShelf
 from ferrite.dispatch.outcomes import log
@@ -61,9 +61,10 @@ class Host:
     async def stop(self, timeout: Duration | None = 30) -> None:
         """Finish running attempts and in-memory work, for up to `timeout`, and disconnect."""
         limit = None if timeout is None else seconds(timeout, "timeout")
-        if in_background.get():
+        if in_background.get() or inside_invoke():
             await asyncio.sleep(0)  # A job is listed only once it has suspended.
-            if asyncio.current_task() in self._dispatcher.local.scheduler.tasks.values():
+            jobs = self._dispatcher.local.scheduler.tasks
+            if asyncio.current_task() in jobs.values() or inside_invoke():
                 raise HostStateError(
                     "host.stop() inside a handler would wait for that handler. "
                     "Start it in a task of its own: asyncio.create_task(host.stop())."

@@ -5,7 +5,7 @@ import pytest
 
 from ferrite import Bus, HostStateError, Publish
 
-from .kit import Count, Do, Done, forever, recorder, turns, wire
+from .kit import Count, Do, Done, Inner, forever, recorder, turns, wire
 
 
 async def do(command: Do) -> Publish[Done]:
@@ -98,3 +98,36 @@ async def test_a_cancelled_block_still_stops_the_host():
             await forever()
     assert (await host.health()).checks["host"].detail == "stopped"
     assert len(await host.dead_letters.list()) == 1
+
+
+async def test_a_stopping_host_serves_its_running_handlers_and_nobody_else():
+    heard, gate = [], asyncio.Event()
+
+    async def slow(command: Inner) -> None:
+        await gate.wait()
+        await host.bus.publish(Done(1))
+        await host.bus.invoke(Do(2))
+
+    host = wire(slow, do, recorder(heard)).build()
+    tasks = [asyncio.create_task(call) for call in (host.bus.invoke(Inner()), host.stop())]
+    await turns()
+    for call in host.bus.invoke, host.bus.send:
+        with pytest.raises(HostStateError):
+            await call(Do())
+    gate.set()
+    await asyncio.gather(*tasks)
+    assert heard == [1, 2]
+
+
+async def test_a_handler_stops_its_host_only_from_a_task_of_its_own():
+    tasks = []
+
+    async def shut_down(command: Do) -> None:
+        with pytest.raises(HostStateError, match="a task of its own"):
+            await host.stop()
+        tasks.append(asyncio.create_task(host.stop()))
+
+    host = wire(shut_down).build()
+    await host.bus.invoke(Do())
+    await tasks[0]
+    assert not await host.health()
