@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping
+from collections.abc import AsyncGenerator, Mapping
 from contextlib import AsyncExitStack
 from typing import Any, TypeVar, Unpack
 from uuid import UUID
@@ -18,10 +18,6 @@ from ferrite.dispatch.scope import current
 
 R = TypeVar("R")
 
-# The call, the classes of result that need no more work, and the endpoint. The call takes the
-# message where there are such classes, and an envelope where there is None.
-Shortcut = tuple[Callable[[Any], Awaitable[Any]], frozenset[type] | None, Endpoint]
-
 
 class Bus:
     """Sends messages. Use `host.bus` from outside, and a `Bus` parameter inside a handler."""
@@ -29,7 +25,7 @@ class Bus:
     def __init__(self, dispatcher: Dispatcher) -> None:
         self._dispatcher = dispatcher
         #: Filled as types are first invoked, and emptied to make every call check the host's state.
-        self._shortcuts: dict[type, Shortcut] = {}
+        self._shortcuts: dict[type, Endpoint] = {}
         #: Calls of `invoke` and `stream` that a stopping host waits for.
         self._busy = 0
 
@@ -41,45 +37,35 @@ class Bus:
         transaction: object = None,
     ) -> R:
         """Run the message's one handler in this task, and return its reply."""
-        # The options are not keyword-only because such defaults cost a dict lookup each.
+        # Every local and every lookup here shows in the time of a call. That is also why the
+        # options are not keyword-only: such defaults cost a dict lookup each.
         self._busy += 1
         try:
+            reply: R
             shortcut = self._shortcuts.get(type(message))
-            if shortcut and headers is None and correlation_id is None and transaction is None:
-                call, plain, endpoint = shortcut
-                reply: R
-                if plain is not None:
-                    reply = await call(message)
-                    if type(reply) in plain:
-                        return reply
-                    envelope = blank(Envelope)
-                    envelope.message = message
-                    dispatcher = self._dispatcher
-                    if dispatcher.outbox is None:
-                        # With nothing to clean up or commit, the cascades need no scope.
-                        reply, following = endpoint.shape.split(reply, envelope)
-                        dispatcher.require_destinations(following)
-                        try:
-                            if dispatcher.local.full_lane(following):
-                                await dispatcher.wait_for_room(following)
-                        finally:
-                            dispatcher.release(following)
-                        return reply
-                    reply = endpoint.collect(reply, envelope)
-                else:
-                    envelope = blank(Envelope)
-                    envelope.message = message
-                    try:
-                        reply = await call(envelope)
-                    except BaseException as error:
-                        if envelope._scope is not None:
-                            await envelope._scope.abort(error)
-                        raise
-                if envelope._scope is not None:
-                    await self._dispatcher.finish(envelope._scope)
+            if shortcut is None or not (
+                headers is None and correlation_id is None and transaction is None
+            ):
+                require_kind(message, "invoke()", Command, Query)
+                reply = await self._invoke(message, _lineage(headers, correlation_id), transaction)
                 return reply
-            require_kind(message, "invoke()", Command, Query)
-            reply = await self._invoke(message, _lineage(headers, correlation_id), transaction)
+            call: Any = shortcut.direct
+            if call is not None:
+                reply = await call(message)
+                if type(reply) not in shortcut.plain:
+                    reply = await self._dispatcher.cascade(shortcut, message, reply)
+                return reply
+            call = shortcut.chain
+            envelope = blank(Envelope)
+            envelope.message = message
+            try:
+                reply = await call(envelope)
+            except BaseException as error:
+                if envelope._scope is not None:
+                    await envelope._scope.abort(error)
+                raise
+            if envelope._scope is not None:
+                await self._dispatcher.finish(envelope._scope)
             return reply
         finally:
             self._busy -= 1
@@ -162,11 +148,7 @@ class Bus:
         # A store's conflicts, like retry rules, need the loop in `Dispatcher.invoke`.
         once = not endpoint.handler.retry and (endpoint.direct or dispatcher.outbox is None)
         if once and dispatcher.state == "running":
-            self._shortcuts[type(message)] = (
-                (endpoint.direct, endpoint.shape.plain, endpoint)
-                if endpoint.direct
-                else (endpoint.chain, None, endpoint)
-            )
+            self._shortcuts[type(message)] = endpoint
         return await dispatcher.invoke(endpoint, envelope, transaction)
 
     async def _emit(self, message: Any, options: Options, transaction: object) -> Envelope:

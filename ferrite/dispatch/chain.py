@@ -58,6 +58,7 @@ class Endpoint:
         self.name = handler.name
         self.lane = handler.lane
         self.shape = next(s for t, s in handler.takes.items() if issubclass(message_type, t))
+        self.plain = self.shape.plain
         self.middleware = [each for each in every if each.applies(message_type, handler)]
         self.transactional = is_transactional(handler.arguments) or any(
             is_transactional(each.arguments) for each in self.middleware
@@ -79,7 +80,7 @@ class Endpoint:
 
     def _innermost(self, bound: Callable[[Any], Awaitable[Any]] | None) -> Next:
         fn, arguments = _awaitable(self.handler), self.handler.arguments
-        plain, collect = self.shape.plain, self.collect
+        plain, collect = self.plain, self.collect
 
         async def call_bound(envelope: Envelope) -> Any:
             result = await bound(envelope.message)  # type: ignore[misc]

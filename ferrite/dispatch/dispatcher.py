@@ -8,7 +8,7 @@ from itertools import dropwhile
 from typing import Any, Literal
 
 from ferrite.contracts.clock import Clock
-from ferrite.contracts.envelope import Envelope, for_attempt
+from ferrite.contracts.envelope import Envelope, blank, for_attempt
 from ferrite.contracts.errors import ConflictError, HostStateError, WiringError
 from ferrite.contracts.messages import Event
 from ferrite.contracts.writes import Write
@@ -142,6 +142,25 @@ class Dispatcher:
                 await envelope._scope.abort(error)
             raise
 
+    async def cascade(self, endpoint: Endpoint, message: Any, result: Any) -> Any:
+        """End an `invoke` whose handler needed no envelope, and give the reply in its result."""
+        envelope = blank(Envelope)
+        envelope.message = message
+        if self.outbox is not None:
+            reply = endpoint.collect(result, envelope)
+            if envelope._scope is not None:
+                await self.finish(envelope._scope)
+            return reply
+        # With nothing to clean up or commit, the cascades need no scope.
+        reply, following = endpoint.shape.split(result, envelope)
+        self.require_destinations(following)
+        try:
+            if self.local.full_lane(following):
+                await self._wait_for_room(following)
+        finally:
+            self.release(following)
+        return reply
+
     async def finish(self, scope: Scope, completion: Write | None = None) -> None:
         """End an attempt whose chain succeeded."""
         try:
@@ -153,7 +172,7 @@ class Dispatcher:
                 scope.succeeded = True
             scope.close()
             if self.local.full_lane(scope.held):
-                await self.wait_for_room(scope.held)
+                await self._wait_for_room(scope.held)
         finally:
             scope.close()
             if scope.succeeded:
@@ -182,7 +201,7 @@ class Dispatcher:
             if scope.decided is not None:
                 scope.decided.set()
 
-    async def wait_for_room(self, envelopes: Sequence[Envelope]) -> None:
+    async def _wait_for_room(self, envelopes: Sequence[Envelope]) -> None:
         """Hold up a caller whose cascades are to be released whatever happens meanwhile."""
         try:
             await self.local.wait_for_room(envelopes)
