@@ -1,6 +1,7 @@
 """Ferrite: a typed mediator and message bus."""
 
 from ferrite.contracts.cascades import Publish, Send
+from ferrite.contracts.codec import Codec
 from ferrite.contracts.dead_letters import DeadLetter
 from ferrite.contracts.envelope import Attempt, Correlation, Envelope, Headers, Next
 from ferrite.contracts.errors import (
@@ -19,6 +20,7 @@ from ferrite.contracts.messages import Command, Event, Message, Query, StreamQue
 from ferrite.dispatch.bus import Bus
 from ferrite.dispatch.outcomes import PutOff
 from ferrite.dispatch.retry import Retry
+from ferrite.durability.agents import FencingToken
 from ferrite.wiring.builder import Builder, Ferrite
 from ferrite.wiring.host import Host
 
@@ -26,12 +28,14 @@ __all__ = [
     "Attempt",
     "Builder",
     "Bus",
+    "Codec",
     "Command",
     "Correlation",
     "DeadLetter",
     "EncodingError",
     "Envelope",
     "Event",
+    "FencingToken",
     "Ferrite",
     "FerriteError",
     "HandlerTimeoutError",

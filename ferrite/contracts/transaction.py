@@ -9,6 +9,9 @@ from ferrite.contracts.writes import Write
 class Transaction(Protocol):
     """Either a store's own transaction, or a savepoint inside a caller's."""
 
+    #: Whether it is a caller's, and so commits later or never.
+    borrowed: bool
+
     async def resource(self, kind: type) -> Any:
         """The connection or session of this type that works inside the transaction."""
 

@@ -25,7 +25,7 @@ class NewDelivery(NamedTuple):
 
     parcel: Parcel
     #: What a host names to claim it: one wire name for one handler, or one route.
-    lane: str
+    address: str
     destination: str
     queue: str
     due_at: float | None = None

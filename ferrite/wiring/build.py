@@ -1,14 +1,27 @@
 """The order in which a host is put together."""
 
 from ferrite.contracts.errors import WiringError
+from ferrite.contracts.lifetime import Part
+from ferrite.durability.parcels import Packer
+from ferrite.wiring import durable
+from ferrite.wiring.agents import make_agents
 from ferrite.wiring.assembly import Assembly
 from ferrite.wiring.host import Host
 from ferrite.wiring.spec import Spec
 
 
 def build(spec: Spec) -> Host:
-    assembly = Assembly(spec, durable=False)
+    assembly = Assembly(spec, durable=spec.store is not None)
+    packer = Packer(spec.codecs, spec.writing_codec, spec.size_limit)
+    durability = durable.attach_store(assembly, spec.store, packer) if spec.store else None
+    parts: list[Part] = [durability] if durability else []
+
     assembly.wire()
+
+    if durability:
+        durable.subscribe(assembly, durability)
+    parts += make_agents(assembly, lambda: host.bus)
     if assembly.problems:
         raise WiringError(*dict.fromkeys(assembly.problems))
-    return Host(assembly.dispatcher)
+    host = Host(assembly.dispatcher, parts, durability.dead_letters if durability else None)
+    return host

@@ -6,15 +6,17 @@ from types import ModuleType
 from typing import Any, Self
 
 from ferrite.contracts.clock import Clock, Duration, seconds
+from ferrite.contracts.codec import Codec
 from ferrite.contracts.messages import Message
 from ferrite.contracts.options import identifier
+from ferrite.contracts.store import MessageStore
 from ferrite.dispatch.retry import Retry
 from ferrite.wiring.annotations import alternatives, class_of
 from ferrite.wiring.build import build
 from ferrite.wiring.discovery import discover
 from ferrite.wiring.host import Host
 from ferrite.wiring.signatures import call_site
-from ferrite.wiring.spec import HandlerSpec, MiddlewareSpec, QueueSpec, ServiceSpec, Spec
+from ferrite.wiring.spec import AgentSpec, HandlerSpec, MiddlewareSpec, QueueSpec, ServiceSpec, Spec
 
 
 class Ferrite:
@@ -125,6 +127,34 @@ class Builder:
         self._spec.queues[name] = QueueSpec(
             call_site(), earlier.settings | given if earlier else given
         )
+        return self
+
+    def message_store(self, store: MessageStore) -> Self:
+        """Make background work durable, and offer handlers the store's transactions."""
+        if isinstance(store, type) or not isinstance(store, MessageStore):
+            raise TypeError(
+                f"message_store() got a {type(store).__name__}. Pass SqliteMessageStore(path) "
+                "or PostgresMessageStore(url)."
+            )
+        self._spec.store = store
+        return self
+
+    def codec(self, codec: Codec, *, write: bool = True) -> Self:
+        """Read bodies of the codec's content type and, with `write`, encode messages with it."""
+        self._spec.codecs.append(codec)
+        if write:
+            self._spec.writing_codec = codec
+        return self
+
+    def message_size_limit(self, size: int) -> Self:
+        """Refuse to store or route a message of more than `size` bytes. By default 8 MiB."""
+        self._spec.size_limit = count(size, "size")
+        return self
+
+    def agent(self, fn: Callable[..., Any], *, name: str | None = None) -> Self:
+        """Run a long-lived async function on one host at a time."""
+        name = None if name is None else identifier(name, "name")
+        self._spec.agents.append(AgentSpec(_callable(fn, "agent"), name))
         return self
 
     def clock(self, clock: Clock) -> Self:

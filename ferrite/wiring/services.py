@@ -31,7 +31,8 @@ class Services:
             Headers: FromEnvelope(attrgetter("headers")),
             Attempt: FromEnvelope(attrgetter("attempt")),
         }
-        self._origins: dict[Any, str] = {}
+        #: Where the application registered each of its own types.
+        self.origins: dict[Any, str] = {}
         self._making: list[Any] = []
         #: What to tell someone who asks for, or registers, a type that a feature supplies.
         self.advice: list[Callable[[Any], str | None]] = []
@@ -42,11 +43,11 @@ class Services:
     def add(self, key: Any, source: Source | Signature, where: str) -> None:
         key = expand(key)
         if key not in self._sources:
-            self._sources[key], self._origins[key] = source, where
-        elif key in self._origins:
+            self._sources[key], self.origins[key] = source, where
+        elif key in self.origins:
             self._report(
                 f"{show(key)} is registered twice.",
-                f"{self._origins[key]}\n{where}",
+                f"{self.origins[key]}\n{where}",
                 "remove one, or tell them apart with typing.NewType. "
                 "In a test, use .override(Type, obj).",
             )
@@ -138,7 +139,7 @@ class Services:
             return
         name, wanted = show(parameter.type), class_of(parameter.type)
         fix = f"add .service({name}(...)), or a .provider(fn) that returns {name}, to the builder."
-        for key in self._origins:
+        for key in self.origins:
             if isinstance(key, type) and wanted in key.__mro__:
                 fix = f"register your {show(key)} under that type: .service(obj, as_type={name})."
         what = f"{name} is needed, but no such service is registered."

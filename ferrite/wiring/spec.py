@@ -5,7 +5,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ferrite.contracts.clock import Clock
+from ferrite.contracts.codec import Codec
+from ferrite.contracts.store import MessageStore
 from ferrite.dispatch.retry import Retry
+from ferrite.durability.parcels import SIZE_LIMIT
 
 
 @dataclass(frozen=True)
@@ -40,6 +43,12 @@ class MiddlewareSpec:
     only: tuple[type, ...]
 
 
+@dataclass(frozen=True)
+class AgentSpec:
+    fn: Callable[..., Any]
+    name: str | None
+
+
 @dataclass
 class Spec:
     handlers: list[HandlerSpec] = field(default_factory=list)
@@ -52,3 +61,8 @@ class Spec:
     retry: list[Retry] = field(default_factory=list)
     queues: dict[str, QueueSpec] = field(default_factory=dict)
     clock: Clock = field(default_factory=Clock)
+    store: MessageStore | None = None
+    codecs: list[Codec] = field(default_factory=list)
+    writing_codec: Codec | None = None
+    size_limit: int = SIZE_LIMIT
+    agents: list[AgentSpec] = field(default_factory=list)

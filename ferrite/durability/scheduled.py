@@ -1,0 +1,53 @@
+"""`host.scheduled`: the stored messages that were sent with a `delay` or an `at`."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any
+from uuid import UUID
+
+from ferrite.contracts.clock import instant
+from ferrite.contracts.options import identifier
+from ferrite.durability.dead_letters import decoded
+from ferrite.durability.outbox import StoreOutbox
+from ferrite.durability.queries import load_queries
+
+_SQL = load_queries(__name__, "sql/scheduled.sql")
+
+
+@dataclass(frozen=True)
+class ScheduledMessage:
+    """One delivery that is not due yet. An event has one for each subscriber."""
+
+    #: The message's id, as `send` returned it.
+    id: str
+    message_type: str
+    destination: str
+    due_at: datetime
+    #: None if this host cannot decode it.
+    message: Any = field(repr=False)
+    #: Its exact due time and its row, to page from.
+    position: tuple[float, int] = field(repr=False)
+
+
+class Scheduled:
+    def __init__(self, outbox: StoreOutbox) -> None:
+        self._outbox = outbox
+
+    async def list(
+        self, *, after: ScheduledMessage | None = None, limit: int = 1_000
+    ) -> Sequence[ScheduledMessage]:
+        """One page, soonest first. `after` is the last of the page before."""
+        outbox = self._outbox
+        position = after.position if after else (0.0, 0)
+        rows = await outbox.store.fetch(_SQL.list, outbox.clock.time(), *position, limit)
+        return [
+            ScheduledMessage(id, kind, to, instant(due), decoded(outbox, kind, *parts), (due, seq))
+            for seq, id, kind, to, due, *parts in rows
+        ]
+
+    async def cancel(self, id: str | int | UUID) -> bool:
+        """Delete a message's deliveries. False if it has none, as when it is already due."""
+        outbox = self._outbox
+        id = identifier(id, "id")
+        return bool(await outbox.store.execute(_SQL.cancel, id, outbox.clock.time()))

@@ -1,0 +1,11 @@
+-- name: list
+SELECT seq, message_id, type, destination, due_at, meta, body
+FROM ferrite.deliveries
+WHERE state IN ('scheduled', 'retrying', 'parked') AND state = 'scheduled'
+  AND due_at > $1 AND (due_at, seq) > ($2::float8, $3::bigint)
+ORDER BY due_at, seq LIMIT $4;
+
+-- name: cancel
+DELETE FROM ferrite.deliveries
+WHERE state = 'scheduled' AND message_id = $1 AND due_at > $2
+RETURNING seq;

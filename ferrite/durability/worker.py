@@ -1,0 +1,231 @@
+"""The one worker loop: advance timers and keys, claim what there is room for, and run it."""
+
+import asyncio
+from collections.abc import Callable, Collection, Iterable
+from contextlib import suppress
+
+from ferrite.contracts.clock import Clock, Timer
+from ferrite.contracts.store import ADVANCE, EVERYTHING, Claim, MessageStore, Want
+from ferrite.contracts.writes import NewDelivery
+from ferrite.dispatch.lanes import PATIENCE, Lane, Scheduler, spawn
+from ferrite.dispatch.outcomes import Ended, log
+from ferrite.durability.capacity import Capacity
+from ferrite.durability.committer import Committer
+from ferrite.durability.jobs import Consumer, StoredJob
+from ferrite.durability.wakeups import Announcer
+
+_MOST_PER_CLAIM = 1_000
+
+
+class Worker:
+    def __init__(self, store: MessageStore, clock: Clock) -> None:
+        self.store = store
+        self.clock = clock
+        self.consumers: dict[str, Consumer] = {}
+        self.consuming = False
+        #: The deliveries whose lease this host keeps: waiting, running or being settled.
+        self.held: set[StoredJob] = set()
+        self.committer = Committer(store)
+        self.on_dead: Callable[[StoredJob, BaseException], None] = lambda job, error: None
+        self._announcer = Announcer(store)
+        self._scheduler = Scheduler()
+        # The addresses that may have ready deliveries, and those in the claim that is under way.
+        self._hinted: set[str] = set()
+        self._claiming: set[str] = set()
+        self._must_advance = False
+        self._timer: Timer | None = None
+        self._trouble: str | None = None
+        self._tasks: list[asyncio.Task[None]] = []
+        self._capacity = Capacity(store.connections)
+        self._stirred = asyncio.Event()
+
+    def add(self, consumer: Consumer) -> None:
+        self.consumers |= dict.fromkeys(consumer.addresses, consumer)
+        if consumer.transactional:
+            self._capacity.transactional_lanes.add(consumer.lane)
+
+    def start(self) -> None:
+        self.consuming = True
+        self.suspects = asyncio.Lock()
+        self._stirred = asyncio.Event()
+        self._tasks = [spawn(self._work()), spawn(self._poll()), spawn(self._renew())]
+
+    def wake(self, addresses: Collection[str]) -> None:
+        """Look for work at these addresses."""
+        if EVERYTHING in addresses:
+            addresses = (ADVANCE, *self.consumers)
+        self._must_advance |= ADVANCE in addresses
+        self._hinted.update(address for address in addresses if address in self.consumers)
+        self._stirred.set()
+
+    def offer(self, addresses: Collection[str]) -> None:
+        """This host has stored work: take it here if there is room, or else tell the others."""
+        self.wake(addresses)
+        self._announcer.announce(each for each in addresses if not self._can_take(each))
+
+    def _can_take(self, address: str) -> bool:
+        if address == ADVANCE or not self.consuming:
+            return self.consuming
+        consumer = self.consumers.get(address)
+        return consumer is not None and self._capacity.room(consumer) > 0
+
+    def reserve(self, address: str) -> bool:
+        """Keep a slot for a delivery about to be stored, unless it would overtake waiting ones."""
+        if address in self._hinted or address in self._claiming or not self._can_take(address):
+            return False
+        self._capacity.take(self.consumers[address])
+        return True
+
+    def hand_over(self, delivery: NewDelivery, seq: int | None) -> None:
+        """Run a delivery in its reserved slot, or give the slot up if it was not stored."""
+        consumer = self.consumers[delivery.address]
+        self._capacity.take(consumer, -1)
+        if seq is not None:
+            self._run([Claim(seq, 1, delivery.address, 1, 0, 0, *delivery.parcel)])
+        elif self._hinted:
+            self._stirred.set()
+
+    def _run(self, claims: Iterable[Claim]) -> None:
+        for claim in claims:
+            consumer = self.consumers[claim.address]
+            job = StoredJob(self, consumer, claim)
+            self.held.add(job)
+            if self.consuming:
+                self._capacity.take(consumer)
+                self._scheduler.submit(job, consumer.lane, claim.priority)
+            else:
+                job.settle(Ended.ABANDONED)
+
+    def vacate(self, job: StoredJob) -> None:
+        """The job's attempt has ended, which frees its slot."""
+        self._scheduler.finished(job, job.consumer.lane)
+        self._capacity.finish(job.consumer)
+        if self._hinted:
+            self._stirred.set()
+
+    def forget(self, job: StoredJob, moved: bool) -> None:
+        """The job is settled. `moved` says that this set a timer, freed a key or made it ready."""
+        self.held.discard(job)
+        if moved:
+            self.offer((ADVANCE, job.claim.address))
+
+    def troubled(self, error: Exception) -> None:
+        if str(error) != self._trouble:
+            self._trouble = str(error)
+            log.warning("The message store failed, and is tried again: %r", error)
+
+    async def _work(self) -> None:
+        while self.consuming:
+            await self._stirred.wait()
+            self._stirred.clear()
+            try:
+                if self._must_advance and self.consuming:
+                    await self._advance()
+                if self._hinted and self.consuming:
+                    await self._claim()
+            except Exception as error:
+                self.troubled(error)
+                await asyncio.sleep(0.2)
+                self.wake((EVERYTHING,))
+
+    async def _advance(self) -> None:
+        self._must_advance = False
+        addresses, next_due = await self.store.advance()
+        self._trouble = None
+        self.offer(addresses)
+        if self._timer is not None:
+            self._timer.cancel()
+        if next_due is not None:
+            self._timer = self.clock.call_at(next_due, lambda: self.wake((ADVANCE,)))
+
+    async def _claim(self) -> None:
+        capacity, wants = self._capacity, []
+        groups: dict[tuple[Lane, bool], int] = {}
+        for address in self._hinted:
+            consumer = self.consumers[address]
+            if (room := min(capacity.room(consumer, prefetch=True), _MOST_PER_CLAIM)) > 0:
+                group = groups.setdefault((consumer.lane, consumer.transactional), len(groups))
+                wants.append(Want(address, group, room, consumer.transactional))
+        if not wants:
+            return
+        self._claiming = {want.address for want in wants}
+        self._hinted -= self._claiming
+        # Set aside, so that hand-overs during the claim cannot promise the same connections.
+        connections = capacity.free_connections if any(w.transactional for w in wants) else 0
+        capacity.transactions += connections
+        try:
+            rows = await self.store.claim(wants, connections, [job.claim.seq for job in self.held])
+        finally:
+            capacity.transactions -= connections
+            self._claiming = set()
+        before = capacity.transactions
+        claims = sorted(map(Claim._make, rows))
+        self._run(claims)
+        # A claim that met a limit may have left more behind, for this host and the others.
+        got = dict.fromkeys(groups.values(), 0)
+        group_of = {want.address: want.group for want in wants}
+        for claim in claims:
+            got[group_of[claim.address]] += 1
+        spent = capacity.transactions - before >= connections
+        more = [w.address for w in wants if got[w.group] >= w.limit or (w.transactional and spent)]
+        if more:
+            self.offer(more)
+
+    async def _poll(self) -> None:
+        while True:
+            self.wake((EVERYTHING,))
+            await asyncio.sleep(self.store.poll_interval)
+
+    async def _renew(self) -> None:
+        while True:
+            await asyncio.sleep(self.store.lease / 4)
+            try:
+                if self.held:
+                    await self.store.renew([(job.claim.seq, job.claim.fence) for job in self.held])
+            except Exception as error:
+                self.troubled(error)
+
+    async def drain(self) -> None:
+        """Claim no more, hand back what has not started, and wait for the rest."""
+        self._stop_claiming()
+        while self.held:
+            await asyncio.sleep(0.005)
+
+    def _stop_claiming(self) -> None:
+        self.consuming = False
+        self._stirred.set()
+        for lane in {consumer.lane for consumer in self.consumers.values()}:
+            for job in lane.drain():
+                assert isinstance(job, StoredJob)
+                self._capacity.take(job.consumer, -1)
+                job.settle(Ended.ABANDONED)
+
+    async def close(self) -> None:
+        """Cancel what still runs, and hand it back to the store with no attempt used."""
+        self._stop_claiming()
+        for job in await self._scheduler.cancel_running(PATIENCE):
+            log.error("The host stopped while %s ignored its cancellation", job)
+        if self._tasks:
+            # A claim in flight must arrive, or its rows would wait out their leases.
+            await asyncio.wait(self._tasks[:1], timeout=2)
+        with suppress(TimeoutError):
+            async with asyncio.timeout(5):
+                await self.committer.flush()
+                await self._announcer.flush()
+        if self.held:
+            log.warning(
+                "%d deliveries could not be handed back; their leases lapse", len(self.held)
+            )
+            self.held.clear()
+        if self._timer is not None:
+            self._timer.cancel()
+        await cancel(self._tasks)
+
+
+async def cancel(tasks: list["asyncio.Task[None]"]) -> None:
+    """Cancel the tasks, wait for them, and empty the list."""
+    for task in tasks:
+        task.cancel()
+    if tasks:
+        await asyncio.wait(tasks)
+    tasks.clear()

@@ -1,0 +1,1 @@
+"""What rides on deliveries: sagas, schedules, flow control, workflows and tracing."""

@@ -1,0 +1,287 @@
+"""`PostgresMessageStore`."""
+
+import asyncio
+import secrets
+from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
+from contextlib import suppress
+from datetime import timedelta
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import asyncpg
+
+from ferrite.contracts.clock import Clock, Duration, seconds
+from ferrite.contracts.errors import StoreError
+from ferrite.contracts.lifetime import Check
+from ferrite.contracts.store import Advanced, NoConnectionError, StaleSubscriptionsError, Want
+from ferrite.contracts.transaction import Transaction
+from ferrite.contracts.writes import Write
+from ferrite.dispatch.lanes import spawn
+from ferrite.durability import transactions
+from ferrite.durability.queries import checked_schema
+from ferrite.durability.worker import cancel
+from ferrite_postgres.listener import Listener
+from ferrite_postgres.migrating import SQL, in_schema, migrate
+from ferrite_postgres.server import FAILURES, Server
+from ferrite_postgres.statement import Shape, compose, payload, render
+
+if TYPE_CHECKING:
+    from sqlalchemy.ext.asyncio import async_sessionmaker
+
+T = TypeVar("T")
+
+# For claims, completions, renewals and reads: apart from the handlers', which cannot starve them.
+_UPKEEP_CONNECTIONS = 6
+
+
+class PostgresMessageStore:
+    """Deliveries in a schema of a PostgreSQL 14+ database, shared by an application's replicas.
+
+    Handlers' transactions come from a pool of `pool_size`, or from the application's own pool or
+    the engine behind `sessions` where one is given. Other keywords go to `asyncpg.connect`.
+    """
+
+    single_writer = False
+    connection_type: type = asyncpg.Connection
+    opening_statement = "SELECT"
+
+    def __init__(
+        self,
+        url: "str | asyncpg.Pool[Any]",
+        *,
+        schema: str = "ferrite",
+        pool_size: int = 20,
+        lease: Duration = 30,
+        sessions: "async_sessionmaker[Any] | None" = None,
+        migrate: bool = True,
+        inbox_retention: Duration = timedelta(days=7),
+        poll_interval: Duration = 1,
+        **connect_options: Any,
+    ) -> None:
+        if type(pool_size) is not int or pool_size < 1:
+            raise ValueError(f"pool_size must be an int of 1 or more, not {pool_size!r}.")
+        self.schema = checked_schema(schema)
+        self.lease = seconds(lease, "lease", positive=True)
+        self.inbox_retention = seconds(inbox_retention, "inbox_retention", positive=True)
+        self.poll_interval = seconds(poll_interval, "poll_interval", positive=True)
+        self.sessions = sessions
+        self.migrate = migrate
+        self._server = Server(url, connect_options)
+        pooled = {asyncpg.pool.PoolConnectionProxy: self.connection_type}
+        self.resources: Mapping[Any, type] = {**transactions.resources_of(self), **pooled}
+        self.connections = self._server.pool.get_max_size() if self._server.pool else pool_size
+        if sessions is not None:
+            size = getattr(transactions.engine_of(self).pool, "size", None)
+            self.connections = (size and size()) or pool_size
+        self._timeout = max(5.0, self.lease / 3)
+        self._channel = f"ferrite:{schema}"
+        self._statements: dict[str | Shape, str] = {}
+        self._upkeep: asyncpg.Pool[Any] | None = None
+        self._work: asyncpg.Pool[Any] | None = None
+        self._in_use: set[Any] = set()
+        self._tasks: list[asyncio.Task[None]] = []
+
+    def __repr__(self) -> str:
+        return f"<PostgresMessageStore on {self._server.name}, schema {self.schema!r}>"
+
+    async def open(self, clock: Clock, wake: Callable[[Collection[str]], None] | None) -> None:
+        if self._upkeep is not None:
+            raise StoreError("Another running host has this store object. Give each its own.")
+        self._clock, self._name = clock, secrets.token_hex(6)
+        try:
+            pooled = await self._prepare()
+        except (*FAILURES, ValueError) as failure:
+            error = self._server.error(failure)
+            raise StoreError(f"{error}. Check the URL, and that the server is up.") from None
+        self._upkeep = await self._server.create_pool(_UPKEEP_CONNECTIONS)
+        self._work = self._server.pool or await self._server.create_pool(self.connections)
+        if pooled:
+            self.poll_interval = min(self.poll_interval, 0.1)
+        channel = None if pooled else self._channel
+        self._listener = Listener(
+            self._server, channel, self._name, wake or (lambda _: None), self._drop_connections
+        )
+        self._tasks.append(spawn(self._listener.run(self._timeout)))
+        try:
+            await self._listener.tried.wait()
+        except BaseException:
+            await self.close()
+            raise
+
+    async def _prepare(self) -> bool:
+        """Check the server and the schema. True if a pooler such as PgBouncer is in between."""
+        connection = await self._server.connect()
+        try:
+            if connection.get_server_version().major < 14:
+                raise StoreError(f"{self._server.name} is too old. Ferrite needs version 14.")
+            # A pooler makes up the process id that it tells clients.
+            same = f"SELECT WHERE pg_backend_pid() = {connection.get_server_pid():d}"
+            pooled: bool = await connection.execute(same, timeout=self._timeout) == "SELECT 0"
+            if pooled and "statement_cache_size" not in self._server.options:
+                self._server.options["statement_cache_size"] = 0
+                await connection.close()
+                connection = await self._server.connect()
+            await migrate(connection, self.schema, self.migrate)
+            if self.sessions is not None:
+                sql = self._sql(SQL.identity)
+                await transactions.require_same_database(self, sql, await connection.fetchval(sql))
+            await connection.close()
+            return pooled
+        finally:
+            connection.terminate()
+
+    async def close(self) -> None:
+        await cancel(self._tasks)
+        pools = [p for p in (self._upkeep, self._work) if p and p is not self._server.pool]
+        self._upkeep = self._work = None
+        with suppress(*FAILURES):
+            async with asyncio.timeout(2):
+                await asyncio.gather(*(pool.close() for pool in pools))
+        for pool in pools:
+            pool.terminate()
+
+    async def _drop_connections(self) -> None:
+        """A handler on a silent socket would otherwise wait forever, with its lease renewed."""
+        for connection in list(self._in_use):
+            _terminate(connection)
+        for pool in (self._upkeep, self._work):
+            if pool is not None:
+                await pool.expire_connections()
+
+    def checks(self) -> Mapping[str, Check]:
+        return {"store listener": self._listener.check}
+
+    def _sql(self, sql: str | Shape) -> str:
+        text = self._statements.get(sql)
+        if text is None:
+            portable = sql if isinstance(sql, str) else render(sql)
+            text = self._statements[sql] = in_schema(portable, self.schema)
+        return text
+
+    def _now(self) -> float | None:
+        return self._clock.time() if self._clock.manual else None
+
+    async def _acquire(self, pool: "asyncpg.Pool[Any] | None") -> Any:
+        if pool is None:
+            raise NoConnectionError("The store is closed. Start the host first.")
+        try:
+            connection = await pool.acquire()
+        except FAILURES as failure:
+            raise self._server.error(failure, NoConnectionError) from None
+        self._in_use.add(connection)
+        return connection
+
+    async def _release(self, pool: Any, connection: Any) -> None:
+        self._in_use.discard(connection)
+        with suppress(*FAILURES):
+            await pool.release(connection, timeout=self._timeout)
+
+    async def _use(self, call: Callable[[Any], Awaitable[T]]) -> T:
+        pool = self._upkeep
+        connection = await self._acquire(pool)
+        try:
+            return await call(connection)
+        except (*FAILURES, asyncio.CancelledError) as failure:
+            if isinstance(failure, TimeoutError | asyncio.CancelledError):
+                _terminate(connection)  # Or the release would wait for the server's answer.
+            if isinstance(failure, asyncio.CancelledError):
+                raise
+            raise self._server.error(failure) from failure
+        finally:
+            await self._release(pool, connection)
+
+    async def fetch(self, sql: str, *args: Any) -> Sequence[Sequence[Any]]:
+        rows: list[Any] = await self._use(
+            lambda connection: connection.fetch(self._sql(sql), *args, timeout=self._timeout)
+        )
+        return rows
+
+    execute = fetch
+
+    async def execute_many(self, sql: str, rows: Sequence[Sequence[Any]]) -> None:
+        await self._use(lambda c: c.executemany(self._sql(sql), rows, timeout=self._timeout))
+
+    async def write(self, writes: Sequence[Write]) -> Sequence[int | None]:
+        return await self._use(lambda connection: self._write(connection, writes, False))
+
+    async def _write(self, raw: Any, writes: Sequence[Write], wake: bool) -> Sequence[int | None]:
+        shape, arguments = compose(writes, self._now(), self.lease, self._channel if wake else None)
+        row = await raw.fetchrow(self._sql(shape), *arguments, timeout=self._timeout)
+        if row is None:
+            raise StaleSubscriptionsError("The subscriptions have changed.")
+        return row["seqs"] or ()
+
+    async def claim(
+        self, wants: Sequence[Want], transactional_limit: int, held: Sequence[int]
+    ) -> Sequence[Sequence[Any]]:
+        columns = zip(*wants, strict=True)
+        return await self.fetch(SQL.claim, self.lease, *columns, transactional_limit, held)
+
+    async def renew(self, leases: Sequence[tuple[int, int]]) -> None:
+        await self.fetch(SQL.renew, self.lease, *zip(*leases, strict=True))
+
+    async def advance(self) -> Advanced:
+        return Advanced(*(await self.fetch(SQL.advance, self._now()))[0])
+
+    async def announce(self, addresses: Collection[str]) -> None:
+        await self.fetch(SQL.announce, self._channel, payload(self._name, addresses))
+
+    async def join(self, handle: object, *, savepoint: bool) -> Transaction:
+        return await transactions.join(self, handle, savepoint)
+
+    async def begin(self) -> Transaction:
+        pool = self._work
+        if self.sessions is not None and pool is not None:
+            try:
+                return await transactions.begin_on_engine(self, lambda: None)
+            except Exception as failure:
+                raise self._server.error(failure, NoConnectionError) from None
+        connection = await self._acquire(pool)
+        # Through asyncpg's own object, so that a handler's `conn.transaction()` nests in it.
+        transaction = connection.transaction()
+
+        async def end(commit: bool) -> None:
+            try:
+                await (transaction.commit() if commit else transaction.rollback())
+            except FAILURES as failure:
+                raise self._server.error(failure) from failure
+            finally:
+                await self._release(pool, connection)
+
+        try:
+            await transaction.start()
+        except BaseException as failure:
+            _terminate(connection)
+            await self._release(pool, connection)
+            if isinstance(failure, FAILURES):
+                raise self._server.error(failure, NoConnectionError) from None
+            raise
+        return transactions.SqlTransaction(self, connection, end)
+
+    def in_transaction(self, raw: Any) -> bool:
+        try:
+            return bool(raw.is_in_transaction())
+        except asyncpg.InterfaceError:  # The pool has taken a broken connection back.
+            return False
+
+    async def run(self, raw: Any, sql: str) -> None:
+        try:
+            await raw.execute(sql)
+        except FAILURES as failure:
+            raise self._server.error(failure) from failure
+
+    async def restart(self, raw: Any) -> None:
+        await self.run(raw, "ROLLBACK AND CHAIN")
+
+    async def write_on(
+        self, raw: Any, writes: Sequence[Write], borrowed: bool
+    ) -> Sequence[int | None]:
+        # Runs even with nothing to write: asyncpg takes an aborted COMMIT for a success.
+        try:
+            return await self._write(raw, writes, borrowed)
+        except FAILURES as failure:
+            raise self._server.error(failure) from failure
+
+
+def _terminate(connection: Any) -> None:
+    with suppress(asyncpg.InterfaceError):
+        connection.terminate()
