@@ -23,5 +23,5 @@ def build(spec: Spec) -> Host:
     parts += make_agents(assembly, lambda: host.bus)
     if assembly.problems:
         raise WiringError(*dict.fromkeys(assembly.problems))
-    host = Host(assembly.dispatcher, parts, durability.dead_letters if durability else None)
+    host = Host(assembly.dispatcher, parts, durability)
     return host

@@ -6,28 +6,28 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from typing import Self
 
 from ferrite.contracts.clock import Duration, seconds
-from ferrite.contracts.errors import HostStateError
+from ferrite.contracts.errors import HostStateError, WiringError
 from ferrite.contracts.lifetime import Check, Health, Part
 from ferrite.dispatch.bus import Bus
 from ferrite.dispatch.dead_letters import DeadLetters
 from ferrite.dispatch.dispatcher import Dispatcher, inside_invoke, stopped
 from ferrite.dispatch.lanes import PATIENCE, in_background, spawn
-from ferrite.dispatch.outbox import DeadLetterShelf
 from ferrite.dispatch.outcomes import log
 from ferrite.dispatch.shield import uninterrupted
+from ferrite.durability.runtime import Durability
+from ferrite.durability.scheduled import Scheduled
+from ferrite.durability.subscriptions import Subscriptions
 
 
 class Host:
     """Start and stop it from any tasks. With no store or transport it also works unstarted."""
 
     def __init__(
-        self,
-        dispatcher: Dispatcher,
-        parts: Sequence[Part] = (),
-        shelf: DeadLetterShelf | None = None,
+        self, dispatcher: Dispatcher, parts: Sequence[Part], durability: Durability | None
     ) -> None:
         self.bus = Bus(dispatcher)
-        self.dead_letters = DeadLetters(dispatcher, shelf)
+        self.dead_letters = DeadLetters(dispatcher, durability.dead_letters if durability else None)
+        self._durability = durability
         self._dispatcher = dispatcher
         self._parts = parts
         self._started = False
@@ -35,6 +35,21 @@ class Host:
         self._change: asyncio.Future[None] | None = None
         if parts:
             dispatcher.state = "unstarted"
+
+    @property
+    def scheduled(self) -> Scheduled:
+        """The stored messages that are not due yet."""
+        return self._durable("host.scheduled").scheduled
+
+    @property
+    def subscriptions(self) -> Subscriptions:
+        """The subscriptions that this application's hosts have recorded."""
+        return self._durable("host.subscriptions").subscriptions
+
+    def _durable(self, what: str) -> Durability:
+        if self._durability is None:
+            raise WiringError(f"{what} needs a store. Add .message_store(...) to the builder.")
+        return self._durability
 
     async def start(self, *, consume: bool = True) -> None:
         """Connect and begin work. With `consume=False`, stored work is left to other hosts."""
