@@ -84,10 +84,14 @@ class AttemptBus(Bus):
         while True:
             try:
                 # One connection cannot interleave savepoints, so such calls take turns.
-                shares = endpoint.transactional or self._root.transaction is not None
+                shares = (
+                    endpoint.transactional
+                    or self._root.transaction is not None
+                    or (endpoint.nests and dispatcher.outbox is not None)
+                )
                 async with (
                     caller.lock("transaction") if shares else nullcontext(),
-                    self._nested(caller, envelope) as scope,
+                    self._nested(caller, envelope, has_turn=shares) as scope,
                     scope.undoable(),
                 ):
                     return await endpoint.chain(envelope)
@@ -116,9 +120,12 @@ class AttemptBus(Bus):
                 current.set(scope)
 
     @asynccontextmanager
-    async def _nested(self, caller: Scope, envelope: Envelope) -> AsyncIterator[Scope]:
+    async def _nested(
+        self, caller: Scope, envelope: Envelope, has_turn: bool = True
+    ) -> AsyncIterator[Scope]:
         """A scope whose messages and writes become the caller's if the block succeeds."""
         scope = envelope._scope = Scope(envelope, caller)
+        scope.has_turn = has_turn
         self._root.has_nested = True
         scope.enter()
         try:

@@ -11,7 +11,15 @@ from anyio import CapacityLimiter, to_thread
 
 from ferrite.contracts.envelope import Envelope, Next
 from ferrite.contracts.errors import HandlerTimeoutError
-from ferrite.dispatch.injection import Argument, Fixed, Style, bind, is_transactional, resolve
+from ferrite.dispatch.injection import (
+    Argument,
+    Fixed,
+    Style,
+    bind,
+    can_nest,
+    is_transactional,
+    resolve,
+)
 from ferrite.dispatch.lanes import Lane
 from ferrite.dispatch.results import ResultShape
 from ferrite.dispatch.retry import Retry
@@ -62,6 +70,9 @@ class Endpoint:
         self.middleware = [each for each in every if each.applies(message_type, handler)]
         self.transactional = is_transactional(handler.arguments) or any(
             is_transactional(each.arguments) for each in self.middleware
+        )
+        self.nests = can_nest(handler.arguments) or any(
+            can_nest(each.arguments) for each in self.middleware
         )
         bound = bind(_awaitable(handler), handler.arguments)
         #: The whole chain as a function of the message, where it needs no envelope.

@@ -27,6 +27,8 @@ class Fixed:
 @dataclass(frozen=True)
 class FromEnvelope:
     read: Callable[[Envelope], Any]
+    #: Whether the value can invoke other handlers inside the attempt.
+    nests: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -146,6 +148,14 @@ async def resolve(
 
 def is_transactional(arguments: Sequence[Argument]) -> bool:
     return any(isinstance(a.source, Provider) and a.source.transactional for a in arguments)
+
+
+def can_nest(arguments: Sequence[Argument]) -> bool:
+    return any(
+        can_nest(source.arguments) if isinstance(source, Provider) else source.nests
+        for source in (each.source for each in arguments)
+        if not isinstance(source, Fixed)
+    )
 
 
 def bind(fn: Callable[..., Any], arguments: Sequence[Argument]) -> Callable[[Any], Any] | None:

@@ -37,6 +37,8 @@ class Scope:
     #: Set once the commit has ended, if anything waits for that.
     decided: asyncio.Event | None = None
     has_nested = False
+    #: False for a nested call that runs beside others, whose writes its failure must not undo.
+    has_turn = True
     _entered = False
     _locks: dict[object, asyncio.Lock] | None = None
 
@@ -112,7 +114,7 @@ class Scope:
         """Take back the block's writes and messages if it raises, whoever catches the error."""
         root = self.root
         held, writes = len(self.held), len(self.writes)
-        before = root.transaction
+        before = root.transaction if self.has_turn else None
         if before is not None:
             await before.savepoint()
         try:
@@ -121,7 +123,7 @@ class Scope:
                 await before.release()
         except BaseException:
             del self.held[held:], self.writes[writes:]
-            if root.transaction is not None:
+            if self.has_turn and root.transaction is not None:
                 await uninterrupted(root.transaction.undo())
             raise
 
@@ -140,11 +142,12 @@ def scope_of(envelope: Envelope) -> Scope:
     return scope
 
 
-def holds_transaction() -> bool:
+def holds_transaction(*, or_borrowed: bool = False) -> bool:
     """Whether this code runs inside an attempt that has one of the store's connections."""
     scope = current.get()
     while scope is not None:
-        if scope.open and scope.root.transaction is not None and not scope.root.borrowed:
+        root = scope.root
+        if scope.open and root.transaction is not None and (or_borrowed or not root.borrowed):
             return True
         scope = scope.outer
     return False

@@ -30,7 +30,7 @@ class Assembly:
         self.services = Services(self.problems)
         self.registry = Registry()
         self.dispatcher = Dispatcher(self.registry, spec.clock)
-        self.services.add_built_in(Bus, FromEnvelope(partial(bus_for, self.dispatcher)))
+        self.services.add_built_in(Bus, FromEnvelope(partial(bus_for, self.dispatcher), nests=True))
         #: A feature's own middleware, which runs inside the application's.
         self.inner_middleware: list[Middleware] = []
         #: Message types that have a destination beyond this host's handlers, and where that is set.
