@@ -52,7 +52,7 @@ class StoreOutbox:
         """The attempt's transaction, opened on first use."""
         root = scope.root
         if root.transaction is None:
-            if holds_transaction():
+            if holds_transaction(or_borrowed=self.store.single_writer):
                 raise HostStateError(
                     "host.bus.invoke() inside a transactional handler would need a second "
                     "connection, and could wait forever for its own. Add a `bus: Bus` parameter "
@@ -60,6 +60,8 @@ class StoreOutbox:
                 )
             scope.enter()
             root.transaction = await self.store.begin()
+        elif root.borrowed:
+            scope.enter()
         return root.transaction
 
     async def check(self, envelope: Envelope) -> None:
@@ -226,7 +228,7 @@ def _is_ready(delivery: NewDelivery) -> bool:
 
 
 def require_free_writer(store: MessageStore) -> None:
-    if store.single_writer and holds_transaction():
+    if store.single_writer and holds_transaction(or_borrowed=True):
         raise HostStateError(
             "This call would wait for the store's only writer, which the calling handler holds. "
             "Add a `bus: Bus` parameter and use that, or return Publish(...) or Send(...)."

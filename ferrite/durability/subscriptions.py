@@ -65,9 +65,12 @@ class Subscriptions:
     async def retire(self, address: str) -> int:
         """Stop delivering to an address. Gives how many waiting messages became dead letters."""
         await self.refresh()
-        if address not in self._recorded:
-            raise NotFoundError(f"No subscription has the address {address!r}.")
-        return await self._retire(address, float("inf"))
+        if address in self._recorded:
+            return await self._retire(address, float("inf"))
+        # A replay, or an attempt that was running at the time, can outlast a retirement.
+        if count := await self._bury(address):
+            return count
+        raise NotFoundError(f"No subscription has the address {address!r}.")
 
     def declare(self, endpoint: Endpoint) -> None:
         self._declared.append([*declared_by(endpoint)])
@@ -126,8 +129,12 @@ class Subscriptions:
         if not await self._store.execute(_SQL.remove, address, unless_seen_after):
             return 0
         await self.refresh()
+        count = await self._bury(address)
+        log.warning("Retired the subscription %r, leaving %d dead letters", address, count)
+        return count
+
+    async def _bury(self, address: str) -> int:
         count = 0
         while buried := await self._store.execute(_SQL.bury, address, self._clock.time()):
             count += len(buried)
-        log.warning("Retired the subscription %r, leaving %d dead letters", address, count)
         return count

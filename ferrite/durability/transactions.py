@@ -160,23 +160,33 @@ async def join(dialect: Dialect, handle: Any, savepoint: bool) -> SqlTransaction
     return transaction
 
 
-async def begin_on_engine(dialect: Dialect, after: Callable[[], None]) -> SqlTransaction:
-    """A transaction on the engine behind `sessions`. `after` is called once it has ended."""
+async def begin_on_engine(
+    dialect: Dialect, after: Callable[[], None], in_use: set[Any] | None = None
+) -> SqlTransaction:
+    """A transaction on the engine behind `sessions`. `after` is called once it has ended.
+
+    Until then, its driver's connection is in `in_use`.
+    """
     wrapper: AsyncConnection = await engine_of(dialect).connect()
+    tracked, raw = set() if in_use is None else in_use, None
 
     async def end(commit: bool) -> None:
         try:
             if commit:
                 await wrapper.commit()
         finally:
+            tracked.discard(raw)
             try:
                 await wrapper.close()
             finally:
                 after()
 
     try:
-        raw = await _driver_connection(dialect, wrapper)
+        raw = (await wrapper.get_raw_connection()).driver_connection
+        tracked.add(raw)
+        await _driver_connection(dialect, wrapper)
     except BaseException:
+        tracked.discard(raw)
         await wrapper.close()
         raise
     return SqlTransaction(dialect, raw, end, wrapper)

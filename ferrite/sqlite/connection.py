@@ -51,6 +51,12 @@ class Connection(aiosqlite.Connection):
     async def rollback(self) -> None:
         raise StoreError("A handler cannot roll back its transaction and go on. Raise instead.")
 
+    async def close(self) -> None:
+        raise StoreError("This connection is the store's own, and closes with the host.")
+
+    async def disconnect(self) -> None:
+        await super().close()
+
 
 async def on_thread(connection: aiosqlite.Connection, fn: Callable[..., T], *args: Any) -> T:
     """Call `fn` with the underlying connection. aiosqlite's public calls take a trip each."""

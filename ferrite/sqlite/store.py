@@ -121,7 +121,7 @@ class SqliteMessageStore:
         connections, self._writer, self._reader = (self._reader, self._writer), None, None
         for connection in connections:
             if connection is not None:
-                await connection.close()
+                await connection.disconnect()
 
     async def _watch(self, wake: Callable[[Collection[str]], None]) -> None:
         seen = None
@@ -228,15 +228,19 @@ def _opened(connection: Connection | None) -> Connection:
 def _lend(db: sqlite3.Connection, connection: Any) -> None:
     db.execute(BEGIN)
     connection.lent = True
+    if isinstance(connection, Connection):
+        # Some errors roll the whole transaction back. A handler that caught one and wrote on
+        # would autocommit; this way its write needs a BEGIN, which is refused.
+        db.isolation_level = "DEFERRED"
 
 
 def _take_back(db: sqlite3.Connection, connection: Any, commit: bool) -> None:
     connection.lent = False
-    if isinstance(connection, Connection):
-        db.row_factory = None
     try:
         if commit:
             db.execute(COMMIT)
     finally:
         if db.in_transaction:
             db.execute(ROLLBACK)
+        if isinstance(connection, Connection):
+            db.row_factory, db.isolation_level, db.text_factory = None, None, str

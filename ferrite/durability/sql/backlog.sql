@@ -7,7 +7,10 @@ SELECT type, destination, 'ready' FROM (
 UNION ALL
 SELECT type, destination, 'due' FROM (
     SELECT type, destination FROM ferrite.deliveries
-    WHERE state IN ('scheduled', 'retrying', 'parked') AND due_at <= $1 LIMIT 100
+    WHERE state IN ('scheduled', 'retrying', 'parked')
+      -- A keyed delivery is due from when the database wrote it, which this host may see as later.
+      AND due_at <= (SELECT CASE WHEN $2::boolean AND ferrite.now() > $1::float8 THEN ferrite.now() ELSE $1 END)
+    LIMIT 100
 ) AS due
 UNION ALL
 SELECT type, destination, 'to be retried' FROM (
