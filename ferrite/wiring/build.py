@@ -24,4 +24,5 @@ def build(spec: Spec) -> Host:
     if assembly.problems:
         raise WiringError(*dict.fromkeys(assembly.problems))
     host = Host(assembly.dispatcher, parts, durability)
+    host._assembly = assembly
     return host

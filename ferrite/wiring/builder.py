@@ -7,7 +7,7 @@ from typing import Any, Self
 
 from ferrite.contracts.clock import Clock, Duration, seconds
 from ferrite.contracts.codec import Codec
-from ferrite.contracts.messages import Message
+from ferrite.contracts.messages import Event, Message
 from ferrite.contracts.options import identifier
 from ferrite.contracts.store import MessageStore
 from ferrite.dispatch.retry import Retry
@@ -16,7 +16,15 @@ from ferrite.wiring.build import build
 from ferrite.wiring.discovery import discover
 from ferrite.wiring.host import Host
 from ferrite.wiring.signatures import call_site
-from ferrite.wiring.spec import AgentSpec, HandlerSpec, MiddlewareSpec, QueueSpec, ServiceSpec, Spec
+from ferrite.wiring.spec import (
+    AgentSpec,
+    EmissionSpec,
+    HandlerSpec,
+    MiddlewareSpec,
+    QueueSpec,
+    ServiceSpec,
+    Spec,
+)
 
 
 class Ferrite:
@@ -99,6 +107,14 @@ class Builder:
     def require(self, *types: type[Message]) -> Self:
         """Fail the build unless each of these has a handler or a route."""
         self._spec.required |= {message_class(each, "require()"): call_site() for each in types}
+        return self
+
+    def emits(self, *types: type[Message], by: Callable[..., Any] | str) -> Self:
+        """For the contracts: declare messages that `by` sends and no return annotation shows."""
+        kinds = tuple(message_class(each, "emits()") for each in types)
+        sender = identifier(by, "by") if isinstance(by, str) else _callable(by, "emits")
+        self._spec.emissions.append(EmissionSpec(kinds, sender))
+        self._spec.required |= {each: call_site() for each in kinds if not issubclass(each, Event)}
         return self
 
     def retry(self, *rules: Retry) -> Self:

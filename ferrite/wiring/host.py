@@ -17,10 +17,14 @@ from ferrite.dispatch.shield import uninterrupted
 from ferrite.durability.runtime import Durability
 from ferrite.durability.scheduled import Scheduled
 from ferrite.durability.subscriptions import Subscriptions
+from ferrite.wiring.assembly import Assembly
 
 
 class Host:
     """Start and stop it from any tasks. With no store or transport it also works unstarted."""
+
+    #: What `build()` made it from, for the tools that describe it.
+    _assembly: Assembly
 
     def __init__(
         self, dispatcher: Dispatcher, parts: Sequence[Part], durability: Durability | None

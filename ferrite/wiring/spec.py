@@ -49,6 +49,13 @@ class AgentSpec:
     name: str | None
 
 
+@dataclass(frozen=True)
+class EmissionSpec:
+    types: tuple[type, ...]
+    #: A handler, another function, or the name of either.
+    by: Callable[..., Any] | str
+
+
 @dataclass
 class Spec:
     handlers: list[HandlerSpec] = field(default_factory=list)
@@ -58,6 +65,7 @@ class Spec:
     middleware: list[MiddlewareSpec] = field(default_factory=list)
     #: Each required type, with where it was required.
     required: dict[type, str] = field(default_factory=dict)
+    emissions: list[EmissionSpec] = field(default_factory=list)
     retry: list[Retry] = field(default_factory=list)
     queues: dict[str, QueueSpec] = field(default_factory=dict)
     clock: Clock = field(default_factory=Clock)
