@@ -32,7 +32,11 @@ class Server:
 
     async def create_pool(self, size: int) -> "asyncpg.Pool[Any]":
         return await asyncpg.create_pool(
-            connect=self.connect, min_size=0, max_size=size, reset=_no_reset
+            connect=self.connect,
+            min_size=0,
+            max_size=size,
+            reset=_no_reset,
+            max_inactive_connection_lifetime=0,  # Its timer costs a tenth of a round trip.
         )
 
     def error(self, failure: BaseException, kind: type[StoreError] = StoreError) -> StoreError:

@@ -44,7 +44,10 @@ def compose(
         ("ferrite.add", (now, lease), added),
     )
     for name, leading, rows in calls:
-        if rows:
+        if len(rows) == 1 and name in ("ferrite.add", "ferrite.complete"):
+            arguments += (*leading, *rows[0])
+            shape.append((f"{name}_one", len(leading) + len(rows[0])))
+        elif rows:
             arguments += (*leading, *zip(*rows, strict=True))
             shape.append((name, len(leading) + len(rows[0])))
     if added and channel:
@@ -66,7 +69,7 @@ def render(shape: Shape) -> str:
         used += count
         if name == "version":
             guard = f" FROM ferrite.counters WHERE name = 'subscriptions' AND value <= {numbers}"
-        elif name == "ferrite.add":
+        elif name.startswith("ferrite.add"):
             columns = [*columns[1:], f"{name}({numbers}) AS seqs"]
         else:
             columns.append(f"{name}({numbers})")

@@ -171,9 +171,11 @@ class PostgresMessageStore:
         return connection
 
     async def _release(self, pool: Any, connection: Any) -> None:
-        self._in_use.discard(connection)
-        with suppress(*FAILURES):
-            await pool.release(connection, timeout=self._timeout)
+        try:
+            with suppress(*FAILURES):
+                await pool.release(connection)
+        finally:
+            self._in_use.discard(connection)  # Only now: a release can meet a silent socket too.
 
     async def _use(self, call: Callable[[Any], Awaitable[T]]) -> T:
         pool = self._upkeep
@@ -201,11 +203,13 @@ class PostgresMessageStore:
         await self._use(lambda c: c.executemany(self._sql(sql), rows, timeout=self._timeout))
 
     async def write(self, writes: Sequence[Write]) -> Sequence[int | None]:
-        return await self._use(lambda connection: self._write(connection, writes, False))
+        return await self._use(lambda raw: self._write(raw, writes, False, self._timeout))
 
-    async def _write(self, raw: Any, writes: Sequence[Write], wake: bool) -> Sequence[int | None]:
+    async def _write(
+        self, raw: Any, writes: Sequence[Write], wake: bool, timeout: float | None = None
+    ) -> Sequence[int | None]:
         shape, arguments = compose(writes, self._now(), self.lease, self._channel if wake else None)
-        row = await raw.fetchrow(self._sql(shape), *arguments, timeout=self._timeout)
+        row = await raw.fetchrow(self._sql(shape), *arguments, timeout=timeout)
         if row is None:
             raise StaleSubscriptionsError("The subscriptions have changed.")
         return row["seqs"] or ()

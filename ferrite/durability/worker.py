@@ -1,6 +1,7 @@
 """The one worker loop: advance timers and keys, claim what there is room for, and run it."""
 
 import asyncio
+import time
 from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
 
@@ -15,6 +16,8 @@ from ferrite.durability.jobs import Consumer, StoredJob
 from ferrite.durability.wakeups import Announcer
 
 _MOST_PER_CLAIM = 1_000
+# Seconds between reminders to the other hosts that a backlog lasts.
+_HELP_INTERVAL = 0.1
 
 
 class Worker:
@@ -33,6 +36,7 @@ class Worker:
         self._hinted: set[str] = set()
         self._claiming: set[str] = set()
         self._must_advance = False
+        self._asked_for_help = 0.0
         self._timer: Timer | None = None
         self._trouble: str | None = None
         self._tasks: list[asyncio.Task[None]] = []
@@ -60,8 +64,10 @@ class Worker:
 
     def offer(self, addresses: Collection[str]) -> None:
         """This host has stored work: take it here if there is room, or else tell the others."""
+        # An address that is hinted already has a backlog, of which `_claim` reminds the others.
+        news = [each for each in addresses if each not in self._hinted or not self.consuming]
+        self._announcer.announce(each for each in news if not self._can_take(each))
         self.wake(addresses)
-        self._announcer.announce(each for each in addresses if not self._can_take(each))
 
     def _can_take(self, address: str) -> bool:
         if address == ADVANCE or not self.consuming:
@@ -169,7 +175,10 @@ class Worker:
         spent = capacity.transactions - before >= connections
         more = [w.address for w in wants if got[w.group] >= w.limit or (w.transactional and spent)]
         if more:
-            self.offer(more)
+            self.wake(more)
+        if more and time.monotonic() > self._asked_for_help + _HELP_INTERVAL:
+            self._asked_for_help = time.monotonic()
+            self._announcer.announce(more)
 
     async def _poll(self) -> None:
         while True:

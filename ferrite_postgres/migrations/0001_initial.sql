@@ -140,42 +140,56 @@ END $$;
 CREATE TRIGGER deleted AFTER DELETE ON ferrite.records
 FOR EACH ROW EXECUTE FUNCTION ferrite.drop_entries();
 
+-- A handler's own commit mostly adds one delivery and completes one, and arrays would double the
+-- cost of each. So add and complete have a form for one.
+CREATE FUNCTION ferrite.add_one(
+    now float8, lease float8, message_id text, type text, meta text, body bytea, key text,
+    priority int, expires_at float8, address text, destination text, queue text, due_at float8,
+    receipt bytea, leased boolean
+) RETURNS bigint[] LANGUAGE plpgsql AS $$
+DECLARE
+    added bigint;
+    real_now float8 := ferrite.now();
+BEGIN
+    now := coalesce(now, real_now);
+    IF receipt IS NOT NULL THEN
+        INSERT INTO ferrite.inbox VALUES (receipt, now) ON CONFLICT DO NOTHING;
+    END IF;
+    IF receipt IS NULL OR FOUND THEN
+        INSERT INTO ferrite.deliveries (
+            message_id, type, meta, body, key, priority, expires_at, address, destination, queue,
+            due_at, state, fence, attempts, lease_until
+        ) VALUES (
+            message_id, type, meta, body, key, priority, expires_at, address, destination, queue,
+            greatest(due_at, now),
+            CASE WHEN due_at IS NULL AND key IS NULL THEN 'ready' ELSE 'scheduled' END,
+            leased::int, leased::int, CASE WHEN leased THEN real_now + lease END
+        ) RETURNING seq INTO added;
+    END IF;
+    RETURN ARRAY[added];
+END $$;
+
 CREATE FUNCTION ferrite.add(
     now float8, lease float8, message_ids text[], types text[], metas text[], bodies bytea[],
     keys text[], priorities int[], expiries float8[], addresses text[], destinations text[],
     queues text[], dues float8[], receipts bytea[], leases boolean[]
 ) RETURNS bigint[] LANGUAGE plpgsql AS $$
-DECLARE
-    it record;
-    added bigint;
-    seqs bigint[] := '{}';
-    real_now float8 := ferrite.now();
 BEGIN
-    now := coalesce(now, real_now);
-    FOR it IN
-        SELECT * FROM unnest(message_ids, types, metas, bodies, keys, priorities, expiries,
-                             addresses, destinations, queues, dues, receipts, leases)
-        AS input (message_id, type, meta, body, key, priority, expires_at,
-                  address, destination, queue, due_at, receipt, leased)
-    LOOP
-        added := NULL;
-        IF it.receipt IS NOT NULL THEN
-            INSERT INTO ferrite.inbox VALUES (it.receipt, now) ON CONFLICT DO NOTHING;
-        END IF;
-        IF it.receipt IS NULL OR FOUND THEN
-            INSERT INTO ferrite.deliveries (
-                message_id, type, meta, body, key, priority, expires_at, address, destination,
-                queue, due_at, state, fence, attempts, lease_until
-            ) VALUES (
-                it.message_id, it.type, it.meta, it.body, it.key, it.priority, it.expires_at,
-                it.address, it.destination, it.queue, greatest(it.due_at, now),
-                CASE WHEN it.due_at IS NULL AND it.key IS NULL THEN 'ready' ELSE 'scheduled' END,
-                it.leased::int, it.leased::int, CASE WHEN it.leased THEN real_now + lease END
-            ) RETURNING seq INTO added;
-        END IF;
-        seqs := array_append(seqs, added);
-    END LOOP;
-    RETURN seqs;
+    RETURN ARRAY(
+        SELECT (ferrite.add_one(now, lease, unnest(message_ids), unnest(types), unnest(metas),
+            unnest(bodies), unnest(keys), unnest(priorities), unnest(expiries), unnest(addresses),
+            unnest(destinations), unnest(queues), unnest(dues), unnest(receipts), unnest(leases)))[1]
+    );
+END $$;
+
+CREATE FUNCTION ferrite.complete_one(done bigint, held int) RETURNS boolean LANGUAGE plpgsql
+SET enable_seqscan = off AS $$
+BEGIN
+    DELETE FROM ferrite.deliveries WHERE seq = done AND fence = held;
+    IF NOT FOUND THEN
+        RAISE 'lease lost' USING ERRCODE = 'FE001';
+    END IF;
+    RETURN true;
 END $$;
 
 -- `seqs` must be ascending, so that width_bucket finds each by binary search.
