@@ -63,6 +63,8 @@ class MessageStore(Protocol):
     """Failures are `StoreError`. Leases follow the database's clock, whatever `clock` says."""
 
     lease: float
+    #: Whether `open` may change the schema.
+    migrate: bool
     #: Seconds for which the inbox remembers a message.
     inbox_retention: float
     #: Seconds between looks for work that no wake-up told of.

@@ -41,6 +41,9 @@ class Consumer:
     transactional: bool
     #: Makes one attempt, and raises nothing. It may commit the given completion itself.
     attempt: Callable[[Claim, Settlement], Awaitable[Outcome]]
+    #: Attempts that have succeeded and failed, for the heartbeat.
+    handled: int = 0
+    failed: int = 0
 
 
 class StoredJob:
@@ -67,6 +70,7 @@ class StoredJob:
         finally:
             worker.vacate(self)
             if outcome is Ended.DONE:
+                self.consumer.handled += 1
                 self.outcome, self.settlement = outcome, completion
                 worker.committer.submit((completion,), self._on_written)
             else:
@@ -91,6 +95,7 @@ class StoredJob:
             outcome = PutOff(worker.store.poll_interval)  # The store's failure, not the message's.
         self.outcome = outcome
         if isinstance(outcome, Ended):
+            self.consumer.handled += outcome is Ended.COMMITTED
             # Committed, or another host's now, or cancelled by a stranger and left to lapse.
             return worker.forget(self, moved=outcome is Ended.COMMITTED and claim.key is not None)
         base = Settlement(claim.seq, claim.fence, "done")
@@ -100,6 +105,7 @@ class StoredJob:
                 action="park" if outcome.parked else "put_off", due_at=due
             )
         else:
+            self.consumer.failed += 1
             correlation_id = read_meta(claim.meta).get("correlation_id", claim.message_id)
             report(outcome, self.consumer.destination, claim.type, claim.message_id, correlation_id)
             base = base._replace(failure=Failure.of(outcome.error))

@@ -39,8 +39,8 @@ def missing_migrations(known: list[str], applied: int, migrate: bool, place: str
         )
     if applied < len(known) and not migrate:
         raise StoreError(
-            f"{place} is at version {applied}, but this Ferrite needs {len(known)}, and "
-            "migrate=False forbids changing it. Start one host with migrate=True."
+            f"{place} is at version {applied}, but this Ferrite needs {len(known)}. Run "
+            "`ferrite db migrate`, or start one host without migrate=False."
         )
     return known[applied:]
 

@@ -47,6 +47,17 @@ class Durability(Part):
         if consume:
             self.worker.start()
 
+    async def look(self) -> None:
+        """Connect in place of `start`, leaving no trace in the store. End it with `close`."""
+        migrate, self.store.migrate = self.store.migrate, False
+        try:
+            await self.store.open(self.clock, None)
+        finally:
+            self.store.migrate = migrate
+        self._opened = True
+        await self.clock.calibrate(self.store)
+        await self.subscriptions.refresh()
+
     async def drain(self) -> None:
         await self.worker.drain()
 

@@ -2,6 +2,7 @@
 
 from ferrite.contracts.errors import WiringError
 from ferrite.contracts.lifetime import Part
+from ferrite.durability.heartbeat import Heartbeat
 from ferrite.durability.parcels import Packer
 from ferrite.wiring import durable
 from ferrite.wiring.agents import make_agents
@@ -14,7 +15,7 @@ def build(spec: Spec) -> Host:
     assembly = Assembly(spec, durable=spec.store is not None)
     packer = Packer(spec.codecs, spec.writing_codec, spec.size_limit)
     durability = durable.attach_store(assembly, spec.store, packer) if spec.store else None
-    parts: list[Part] = [durability] if durability else []
+    parts: list[Part] = [durability, Heartbeat(durability.worker)] if durability else []
 
     assembly.wire()
 

@@ -1,0 +1,94 @@
+"""Values as plain JSON data, with their secrets masked."""
+
+import dataclasses
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from pydantic import BaseModel, Secret, SecretBytes, SecretStr
+from pydantic_core import from_json, to_jsonable_python
+
+from ferrite.contracts.dead_letters import storable
+
+MASK = "********"
+
+_SECRET_NAME = re.compile(
+    r"passw(or)?d|passphrase|secret|token(?!s|i[sz])|credential|authori[sz]ation|cookie"
+    r"|(api|access|private|signing)[-_ ]?key|card[-_ ]?number|(?<![a-z])(cv[vc]|ssn|pin)(?![a-z])",
+    re.IGNORECASE,
+)
+_MOST_TEXT = 2_000
+# A shorter secret would match all over a traceback, and be given away by where it did.
+_SHORTEST_SCRUBBED = 4
+
+
+class Masker:
+    """Masks what is secret by name, by type or by `repr=False`, at any depth.
+
+    It remembers what it masked, since errors often quote a message's fields.
+    """
+
+    def __init__(self) -> None:
+        self._secrets: set[str] = set()
+
+    def value(self, value: Any, secret: bool = False) -> Any:
+        if isinstance(value, Secret | SecretStr | SecretBytes):
+            value, secret = value.get_secret_value(), True
+        plain: Any
+        if (members := _members(value)) is not None:
+            plain = {
+                name: self.value(each, secret or hidden or bool(_SECRET_NAME.search(name)))
+                for name, each, hidden in members
+            }
+        elif isinstance(value, list | tuple | set | frozenset):
+            plain = [self.value(each, secret) for each in value]
+        elif isinstance(value, str):
+            plain = storable(value)
+        else:
+            plain = to_jsonable_python(value, bytes_mode="base64", fallback=_type_name)
+            if isinstance(plain, float) and plain - plain != 0:  # JSON has no NaN or infinity.
+                plain = str(plain)
+        if not secret or value is None:
+            return plain
+        if isinstance(plain, str | int):
+            self._secrets |= {str(plain), repr(value).removeprefix("b").strip("'\"")}
+        return MASK
+
+    def body(self, body: bytes | None, decoded: Any = None) -> Any:
+        """A stored value: from its object if this host could decode it, else from its bytes."""
+        if decoded is not None or not body:
+            return self.value(decoded)
+        try:
+            return self.value(from_json(body))
+        except ValueError:
+            text = body.decode(errors="backslashreplace")
+            if _SECRET_NAME.search(text):
+                return f"<{len(body):,} bytes that are not JSON and may hold a secret>"
+            return storable(text[:_MOST_TEXT])
+
+    def text(self, text: str) -> str:
+        """Text without the values that were masked so far."""
+        for secret in sorted(self._secrets, key=len, reverse=True):
+            if len(secret) >= _SHORTEST_SCRUBBED:
+                text = text.replace(secret, MASK)
+        return text
+
+
+def _members(value: Any) -> list[tuple[str, Any, bool]] | None:
+    """Each member's name and value, and whether its class keeps it out of reprs."""
+    if isinstance(value, BaseModel):
+        hidden = {name for name, field in type(value).model_fields.items() if not field.repr}
+        return [(name, each, name in hidden) for name, each in value]
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        fields = dataclasses.fields(value)
+        return [(each.name, getattr(value, each.name, None), not each.repr) for each in fields]
+    if isinstance(value, tuple) and hasattr(value, "_asdict"):
+        value = value._asdict()
+    if isinstance(value, Mapping):
+        return [(storable(str(name)), each, False) for name, each in value.items()]
+    return None
+
+
+def _type_name(value: object) -> str:
+    # Not its repr, which could show anything.
+    return f"<{type(value).__name__}>"

@@ -1,0 +1,52 @@
+"""The insides of a host, as the parts of the admin API read them."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+from ferrite.admin.views import Page
+from ferrite.contracts.errors import HostStateError
+from ferrite.durability.queries import load_queries
+from ferrite.durability.runtime import Durability
+from ferrite.wiring.host import Host
+
+T = TypeVar("T")
+V = TypeVar("V")
+
+SQL = load_queries(__name__, "queries.sql")
+MOST_PER_PAGE = 1_000
+
+
+class Source:
+    def __init__(self, host: Host) -> None:
+        self.host = host
+        self.dispatcher = host._dispatcher
+        self.durability = next((p for p in host._parts if isinstance(p, Durability)), None)
+
+    def stored(self) -> Durability:
+        if self.durability is None:
+            raise HostStateError(
+                "This application has no message store, so it keeps nothing to look at or change. "
+                "Add .message_store(...)."
+            )
+        return self.durability
+
+    def now(self) -> float:
+        return (self.durability or self.dispatcher).clock.time()
+
+    async def fetch(self, sql: str, *args: Any) -> Sequence[Sequence[Any]]:
+        """No rows, if there is no store."""
+        return await self.durability.store.fetch(sql, *args) if self.durability else ()
+
+
+def checked_limit(limit: int) -> int:
+    if not 1 <= limit <= MOST_PER_PAGE:
+        raise ValueError(f"limit must be from 1 to {MOST_PER_PAGE:,}, not {limit}.")
+    return limit
+
+
+def paged(
+    found: Sequence[T], limit: int, view: Callable[[T], V], cursor: Callable[[T], str]
+) -> Page[V]:
+    """`found` was read with a limit one higher, which tells whether there is a next page."""
+    more = len(found) > limit
+    return Page([view(each) for each in found[:limit]], cursor(found[limit - 1]) if more else None)
