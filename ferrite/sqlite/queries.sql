@@ -18,6 +18,10 @@ INSERT INTO ferrite.migrations (version) SELECT count(*) + 1 FROM ferrite.migrat
 -- name: identity
 SELECT value FROM ferrite.counters WHERE name = 'identity';
 
+-- name: take_write_lock
+-- After a plain BEGIN, a read followed by a write fails at once if another writer came between.
+UPDATE ferrite.counters SET value = value WHERE false;
+
 -- name: is_stale
 SELECT value > $1 FROM ferrite.counters WHERE name = 'subscriptions';
 

@@ -175,7 +175,9 @@ class SqliteMessageStore:
         implicit = isinstance(handle, aiosqlite.Connection) and handle.isolation_level is not None
         if implicit and not self.in_transaction(handle):
             await self.run(handle, BEGIN)
-        return await transactions.join(self, handle, savepoint)
+        transaction = await transactions.join(self, handle, savepoint)
+        await self.run(await transaction.resource(self.connection_type), SQL.take_write_lock)
+        return transaction
 
     async def begin(self) -> Transaction:
         await self._turn.acquire()
