@@ -94,7 +94,7 @@ class AttemptBus(Bus):
                     self._nested(caller, envelope, has_turn=shares) as scope,
                     scope.undoable(),
                 ):
-                    return await endpoint.chain(envelope)
+                    return await dispatcher.call_nested(endpoint, envelope)
             except Exception as error:
                 delay = next_delay(endpoint.handler.retry, error, envelope.attempt)
                 if delay is None:

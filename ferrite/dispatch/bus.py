@@ -147,7 +147,7 @@ class Bus:
         endpoint = dispatcher.registry.only(type(message))
         # A store's conflicts, like retry rules, need the loop in `Dispatcher.invoke`.
         once = not endpoint.handler.retry and (endpoint.direct or dispatcher.outbox is None)
-        if once and dispatcher.state == "running":
+        if once and dispatcher.allows_shortcuts and dispatcher.state == "running":
             self._shortcuts[type(message)] = endpoint
         return await dispatcher.invoke(endpoint, envelope, transaction)
 

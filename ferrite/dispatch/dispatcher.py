@@ -3,7 +3,7 @@
 import asyncio
 import sys
 import traceback
-from collections.abc import Sequence
+from collections.abc import Awaitable, Sequence
 from itertools import dropwhile
 from typing import Any, Literal
 
@@ -26,6 +26,9 @@ State = Literal["unstarted", "running", "stopping", "stopped"]
 
 
 class Dispatcher:
+    #: Whether `Bus.invoke` may call a chain itself, where `invoke` here would add nothing.
+    allows_shortcuts = True
+
     def __init__(self, registry: Registry, clock: Clock) -> None:
         self.registry = registry
         self.clock = clock
@@ -141,6 +144,10 @@ class Dispatcher:
             if envelope._scope is not None:
                 await envelope._scope.abort(error)
             raise
+
+    def call_nested(self, endpoint: Endpoint, envelope: Envelope) -> Awaitable[Any]:
+        """Run a chain inside another attempt, which ends it."""
+        return endpoint.chain(envelope)
 
     async def cascade(self, endpoint: Endpoint, message: Any, result: Any) -> Any:
         """End an `invoke` whose handler needed no envelope, and give the reply in its result."""
