@@ -24,7 +24,10 @@ SELECT value FROM ferrite.counters WHERE name = 'identity';
 -- name: claim
 SELECT seq, fence, address, attempts, failures, lapses,
        message_id, type, meta, body, key, priority, expires_at
-FROM ferrite.claim($1, $2, $3, $4, $5, $6, $7);
+FROM ferrite.claim($1, $2, $3, $4, $5, $6, $7, $8);
+
+-- name: floors
+SELECT ferrite.floor(unnest($1::text[]), unnest($2::xid8[]));
 
 -- name: renew
 SELECT ferrite.renew($1, $2, $3);

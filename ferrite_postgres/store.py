@@ -12,13 +12,20 @@ import asyncpg
 from ferrite.contracts.clock import Clock, Duration, seconds
 from ferrite.contracts.errors import StoreError
 from ferrite.contracts.lifetime import Check
-from ferrite.contracts.store import Advanced, NoConnectionError, StaleSubscriptionsError, Want
+from ferrite.contracts.store import (
+    EVERYTHING,
+    Advanced,
+    NoConnectionError,
+    StaleSubscriptionsError,
+    Want,
+)
 from ferrite.contracts.transaction import Transaction
 from ferrite.contracts.writes import Write
 from ferrite.dispatch.lanes import spawn
 from ferrite.durability import transactions
 from ferrite.durability.queries import checked_schema
 from ferrite.durability.worker import cancel
+from ferrite_postgres.floors import Floors
 from ferrite_postgres.listener import Listener
 from ferrite_postgres.migrating import SQL, in_schema, migrate
 from ferrite_postgres.server import FAILURES, Server
@@ -77,6 +84,7 @@ class PostgresMessageStore:
         self._statements: dict[str | Shape, str] = {}
         self._upkeep: asyncpg.Pool[Any] | None = None
         self._work: asyncpg.Pool[Any] | None = None
+        self._floors = Floors(self._find_floors)
         self._in_use: set[Any] = set()
         self._tasks: list[asyncio.Task[None]] = []
 
@@ -97,9 +105,14 @@ class PostgresMessageStore:
         if pooled:
             self.poll_interval = min(self.poll_interval, 0.1)
         channel = None if pooled else self._channel
-        self._listener = Listener(
-            self._server, channel, self._name, wake or (lambda _: None), self._drop_connections
-        )
+
+        def heard(addresses: Collection[str]) -> None:
+            if EVERYTHING in addresses:
+                self._floors.forget()  # After a reconnection, this may be another server.
+            if wake is not None:
+                wake(addresses)
+
+        self._listener = Listener(self._server, channel, self._name, heard, self._drop_connections)
         self._tasks.append(spawn(self._listener.run(self._timeout)))
         try:
             await self._listener.tried.wait()
@@ -217,8 +230,11 @@ class PostgresMessageStore:
     async def claim(
         self, wants: Sequence[Want], transactional_limit: int, held: Sequence[int]
     ) -> Sequence[Sequence[Any]]:
-        columns = zip(*wants, strict=True)
+        columns = [*zip(*wants, strict=True), await self._floors.of([w.address for w in wants])]
         return await self.fetch(SQL.claim, self.lease, *columns, transactional_limit, held)
+
+    async def _find_floors(self, addresses: list[str], known: list[int]) -> list[int]:
+        return [floor for (floor,) in await self.fetch(SQL.floors, addresses, known)]
 
     async def renew(self, leases: Sequence[tuple[int, int]]) -> None:
         await self.fetch(SQL.renew, self.lease, *zip(*leases, strict=True))

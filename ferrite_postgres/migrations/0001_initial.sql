@@ -12,6 +12,8 @@ RETURN date_part('epoch', clock_timestamp());
 -- A claim changes no indexed column and half of each page is spare, so claims are HOT updates.
 CREATE TABLE ferrite.deliveries (
     seq bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    -- The transaction that made it ready.
+    turn xid8 NOT NULL DEFAULT pg_current_xact_id(),
     due_at float8 NOT NULL,
     lease_until float8,
     expires_at float8,
@@ -36,7 +38,7 @@ CREATE TABLE ferrite.deliveries (
     traceback text
 ) WITH (fillfactor = 50, autovacuum_vacuum_scale_factor = 0.01, autovacuum_vacuum_cost_delay = 0);
 
-CREATE INDEX ready ON ferrite.deliveries (address, priority DESC, seq) WHERE state = 'ready';
+CREATE INDEX ready ON ferrite.deliveries (address, (-priority), turn, seq) WHERE state = 'ready';
 CREATE INDEX timers ON ferrite.deliveries (due_at, seq)
     WHERE state IN ('scheduled', 'retrying', 'parked');
 CREATE INDEX retrying ON ferrite.deliveries (due_at) WHERE state = 'retrying';
@@ -44,6 +46,15 @@ CREATE INDEX scheduled ON ferrite.deliveries (message_id) WHERE state = 'schedul
 CREATE INDEX behind ON ferrite.deliveries (queue, key, due_at, seq) WHERE state = 'behind';
 CREATE UNIQUE INDEX key_holders ON ferrite.deliveries (queue, key) WHERE holds_key;
 CREATE INDEX dead ON ferrite.deliveries (seq) WHERE state = 'dead';
+
+CREATE FUNCTION ferrite.take_turn() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    NEW.turn := pg_current_xact_id();
+    RETURN NEW;
+END $$;
+
+CREATE TRIGGER made_ready BEFORE UPDATE OF state ON ferrite.deliveries FOR EACH ROW
+WHEN (NEW.state = 'ready' AND OLD.state <> 'ready') EXECUTE FUNCTION ferrite.take_turn();
 
 -- Keys whose holder has gone, until advance() passes them on. A trigger notes them, so that no
 -- way of removing a holder can strand its line.
@@ -299,11 +310,22 @@ BEGIN
     RETURN true;
 END $$;
 
+-- The turn below which an address has no ready row of priority 0, and never will.
+CREATE FUNCTION ferrite.floor(wanted text, known xid8) RETURNS xid8 LANGUAGE plpgsql
+SET enable_seqscan = off SET enable_sort = off SET jit = off AS $$
+BEGIN
+    RETURN least(pg_snapshot_xmin(pg_current_snapshot()), (
+        SELECT turn FROM ferrite.deliveries
+        WHERE state = 'ready' AND address = wanted AND -priority = 0 AND turn >= known
+        ORDER BY turn LIMIT 1
+    ));
+END $$;
+
 CREATE FUNCTION ferrite.claim(
     lease float8, addresses text[], lanes int[], limits int[], transactionals boolean[],
-    transactional_limit int, held bigint[]
+    floors xid8[], transactional_limit int, held bigint[]
 ) RETURNS SETOF ferrite.deliveries LANGUAGE plpgsql
-SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off
+SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off SET jit = off
 SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
     now float8 := ferrite.now();
@@ -311,23 +333,32 @@ DECLARE
 BEGIN
     SELECT array_agg(seq) INTO chosen FROM (
         SELECT seq, transactional,
-               row_number() OVER (PARTITION BY transactional ORDER BY place, seq) AS turn
+               row_number() OVER (PARTITION BY transactional ORDER BY place, seq) AS rank
         FROM (
-            SELECT d.seq, want.most, want.transactional,
-                   row_number() OVER (PARTITION BY want.lane ORDER BY d.priority DESC, d.seq) AS place
-            FROM unnest(addresses, lanes, limits, transactionals)
-                AS want (address, lane, most, transactional),
+            SELECT d.seq, want.most, want.transactional, row_number() OVER (
+                PARTITION BY want.lane ORDER BY d.priority DESC, d.turn, d.seq
+            ) AS place
+            FROM unnest(addresses, lanes, limits, transactionals, floors)
+                AS want (address, lane, most, transactional, floor),
             LATERAL (
-                SELECT seq, priority FROM ferrite.deliveries
-                WHERE state = 'ready' AND address = want.address
-                  AND (lease_until IS NULL OR (lease_until < now AND seq <> ALL(held)))
-                ORDER BY priority DESC, seq LIMIT want.most
-                FOR NO KEY UPDATE SKIP LOCKED
+                -- Three stretches of the index, so that the floor can bound the usual one.
+                SELECT found.* FROM (VALUES
+                    (-2147483647, '0'::xid8, -1), (0, want.floor, 0), (1, '0', 2147483647)
+                ) AS stretch (first, floor, last), LATERAL (
+                    SELECT seq, priority, turn FROM ferrite.deliveries
+                    WHERE state = 'ready' AND address = want.address
+                      AND (-priority, turn) >= (stretch.first, stretch.floor)
+                      AND -priority <= stretch.last
+                      AND (lease_until IS NULL OR (lease_until < now AND seq <> ALL(held)))
+                    ORDER BY -priority, turn, seq LIMIT want.most
+                    FOR NO KEY UPDATE SKIP LOCKED
+                ) AS found
+                LIMIT want.most
             ) AS d
         ) AS found
         WHERE place <= most
     ) AS fitting
-    WHERE NOT transactional OR turn <= transactional_limit;
+    WHERE NOT transactional OR rank <= transactional_limit;
 
     IF chosen IS NOT NULL THEN
         RETURN QUERY
