@@ -40,6 +40,7 @@ class Scope:
     #: False for a nested call that runs beside others, whose writes its failure must not undo.
     has_turn = True
     _entered = False
+    _on_close: tuple[Callable[[], None], ...] = ()
     _locks: dict[object, asyncio.Lock] | None = None
 
     def __init__(self, envelope: Envelope, parent: "Scope | None" = None) -> None:
@@ -67,6 +68,13 @@ class Scope:
             self.outer = outer
             current.set(self)
 
+    def when_closed(self, callback: Callable[[], None]) -> None:
+        """Call this once the call has ended either way: for a root, after its commit."""
+        if self.open:
+            self._on_close += (callback,)
+        else:
+            callback()
+
     def close(self) -> None:
         if self.open:
             self.open = False
@@ -74,6 +82,8 @@ class Scope:
             self.envelope = for_attempt(self.envelope, self.envelope.attempt)
             self.bus = None
             self.values.clear()
+            for callback in self._on_close:
+                callback()
         if self._entered and current.get() is self:
             current.set(self.outer)
 
