@@ -33,6 +33,8 @@ class Assembly:
         self.services.add_built_in(Bus, FromEnvelope(partial(bus_for, self.dispatcher), nests=True))
         #: A feature's own middleware, which runs inside the application's.
         self.inner_middleware: list[Middleware] = []
+        #: The same, outside the application's.
+        self.outer_middleware: list[Middleware] = []
         #: Message types that have a destination beyond this host's handlers, and where that is set.
         self.routed: dict[type, str] = {}
         #: The registration that each handler came from.
@@ -62,7 +64,9 @@ class Assembly:
                 self.specs[handler] = each
         middleware = list(filter(None, map(self._middleware, spec.middleware)))
         services.check_unused_providers()
-        self.registry.fill(list(self.specs), middleware + self.inner_middleware)
+        self.registry.fill(
+            list(self.specs), self.outer_middleware + middleware + self.inner_middleware
+        )
         self._check_destinations()
         self._check_wire_names()
 
