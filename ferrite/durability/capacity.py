@@ -1,7 +1,9 @@
 """How much more work a host may take, so that replicas share it."""
 
+import sys
 import time
 from collections import Counter
+from collections.abc import Callable
 
 from ferrite.dispatch.lanes import Lane
 from ferrite.durability.jobs import Consumer
@@ -10,6 +12,10 @@ from ferrite.durability.jobs import Consumer
 # handlers get large batches that way, and slow ones hoard nothing.
 _PREFETCH_WINDOW = 0.05
 _MOST_PREFETCH = 2_000
+
+#: Gives the most deliveries that a consumer may take now. Whoever opens one must wake the worker.
+Gate = Callable[[Consumer], int]
+ANY_NUMBER = sys.maxsize
 
 
 class Capacity:

@@ -3,13 +3,13 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Protocol, runtime_checkable
 
 from ferrite.contracts.dead_letters import Failure
 from ferrite.contracts.errors import FerriteError, LeaseLostError
 from ferrite.contracts.store import Claim, NoConnectionError
 from ferrite.contracts.writes import Settlement
-from ferrite.dispatch.lanes import Lane
+from ferrite.dispatch.lanes import Job, Lane
 from ferrite.dispatch.outcomes import Dead, Ended, Outcome, PutOff, Retrying, expired, log, report
 from ferrite.durability.committer import Seqs
 from ferrite.durability.parcels import read_meta
@@ -46,6 +46,16 @@ class Consumer:
     failed: int = 0
 
 
+@runtime_checkable
+class Work(Job, Protocol):
+    """What waits for a slot in a consumer's lane, and calls `Worker.vacate` once it has run."""
+
+    consumer: Consumer
+
+    def settle(self, outcome: Outcome) -> None:
+        """Called in place of `run` if the worker stops first."""
+
+
 class StoredJob:
     __slots__ = ("claim", "consumer", "outcome", "settlement", "worker")
     outcome: Outcome
@@ -63,6 +73,8 @@ class StoredJob:
         try:
             if claim.expires_at is not None and claim.expires_at <= worker.clock.time():
                 outcome = expired()
+            elif worker.gates and not worker.allowance(self.consumer):
+                outcome = PutOff(0)  # A gate has shut since the claim.
             elif claim.lapses < SUSPECT:
                 outcome = await self.consumer.attempt(claim, completion)
             else:

@@ -1,7 +1,7 @@
 """Storing messages: one delivery for each destination, in the sender's own commit."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from hashlib import blake2b
 
 from ferrite.contracts.clock import Clock
@@ -40,6 +40,8 @@ class StoreOutbox:
         self.worker = worker
         #: The routes that a message type takes, each as a subscription whose address is a URI.
         self.routes: Callable[[type], Sequence[Subscription]] = lambda kind: ()
+        #: Each gives addresses whose work `wait_until_settled` must not wait for.
+        self.parked: list[Callable[[], Awaitable[Iterable[str]]]] = []
         self._registry = registry
         # An id that a caller's open transaction has used makes the next use wait for that
         # transaction, which must not hold up completions.
@@ -191,7 +193,9 @@ class StoreOutbox:
     async def pending(self) -> Counter[str]:
         if self.worker.held:
             return Counter(f"{job} (running)" for job in list(self.worker.held)[:100])
-        rows = await self.store.fetch(BACKLOG.pending, self.clock.time(), not self.clock.manual)
+        parked = [address for find in self.parked for address in await find()]
+        now, real = self.clock.time(), not self.clock.manual
+        rows = await self.store.fetch(BACKLOG.pending, now, real, parked)
         found = Counter(f"{kind} for {destination} ({state})" for kind, destination, state in rows)
         return found + Counter(f"{job} (running)" for job in self.worker.held)
 

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from ferrite.contracts.clock import Clock
@@ -57,6 +57,8 @@ class Subscriptions:
         self._recorded: dict[str, Subscription] = {}
         self._by_type: dict[str, list[Subscription]] = {}
         self.version = -1
+        #: Awaited before a new version is adopted, and so before any message is stored under it.
+        self.on_change: list[Callable[[], Awaitable[None]]] = []
 
     async def list(self) -> Sequence[Subscription]:
         await self.refresh()
@@ -90,6 +92,9 @@ class Subscriptions:
 
     async def refresh(self) -> None:
         rows = await self._store.fetch(_SQL.read)
+        if rows[0][0] > self.version:
+            for refresh in self.on_change:
+                await refresh()
         if rows[0][0] < self.version:
             return  # A slower read than one that has finished meanwhile.
         self.version = rows[0][0]

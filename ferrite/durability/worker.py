@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Awaitable, Callable, Collection, Iterable
 from contextlib import suppress
 
 from ferrite.contracts.clock import Clock, Timer
@@ -10,9 +10,9 @@ from ferrite.contracts.store import ADVANCE, EVERYTHING, Claim, MessageStore, Wa
 from ferrite.contracts.writes import NewDelivery
 from ferrite.dispatch.lanes import PATIENCE, Lane, Scheduler, spawn
 from ferrite.dispatch.outcomes import Ended, log
-from ferrite.durability.capacity import Capacity
+from ferrite.durability.capacity import ANY_NUMBER, Capacity, Gate
 from ferrite.durability.committer import Committer
-from ferrite.durability.jobs import Consumer, StoredJob
+from ferrite.durability.jobs import Consumer, StoredJob, Work
 from ferrite.durability.wakeups import Announcer
 
 _MOST_PER_CLAIM = 1_000
@@ -30,6 +30,10 @@ class Worker:
         self.held: set[StoredJob] = set()
         self.committer = Committer(store)
         self.on_dead: Callable[[StoredJob, BaseException], None] = lambda job, error: None
+        self.gates: set[Gate] = set()
+        #: Awaited before the next claim whenever anything in the store may have changed.
+        self.refreshers: list[Callable[[], Awaitable[None]]] = []
+        self._must_refresh = False
         self._announcer = Announcer(store)
         self._scheduler = Scheduler()
         # The addresses that may have ready deliveries, and those in the claim that is under way.
@@ -57,10 +61,18 @@ class Worker:
     def wake(self, addresses: Collection[str]) -> None:
         """Look for work at these addresses."""
         if EVERYTHING in addresses:
-            addresses = (ADVANCE, *self.consumers)
+            addresses, self._must_refresh = (ADVANCE, *self.consumers), True
         self._must_advance |= ADVANCE in addresses
-        self._hinted.update(address for address in addresses if address in self.consumers)
+        known = (address for address in addresses if address in self.consumers)
+        self._hinted.update(self._not_shut(known) if self.gates else known)
         self._stirred.set()
+
+    def allowance(self, consumer: Consumer) -> int:
+        """The most deliveries that the gates let a consumer take now."""
+        return min((gate(consumer) for gate in self.gates), default=ANY_NUMBER)
+
+    def _not_shut(self, addresses: Iterable[str]) -> set[str]:
+        return {address for address in addresses if self.allowance(self.consumers[address])}
 
     def offer(self, addresses: Collection[str]) -> None:
         """This host has stored work: take it here if there is room, or else tell the others."""
@@ -73,7 +85,9 @@ class Worker:
         if address == ADVANCE or not self.consuming:
             return self.consuming
         consumer = self.consumers.get(address)
-        return consumer is not None and self._capacity.room(consumer) > 0
+        if consumer is None or (self.gates and not self.allowance(consumer)):
+            return False
+        return self._capacity.room(consumer) > 0
 
     def reserve(self, address: str) -> bool:
         """Keep a slot for a delivery about to be stored, unless it would overtake waiting ones."""
@@ -102,7 +116,12 @@ class Worker:
             else:
                 job.settle(Ended.ABANDONED)
 
-    def vacate(self, job: StoredJob) -> None:
+    def submit(self, job: Work, priority: int) -> None:
+        """Run work that is no single delivery in a slot of its consumer's lane."""
+        self._capacity.take(job.consumer)
+        self._scheduler.submit(job, job.consumer.lane, priority)
+
+    def vacate(self, job: Work) -> None:
         """The job's attempt has ended, which frees its slot."""
         self._scheduler.finished(job, job.consumer.lane)
         self._capacity.finish(job.consumer)
@@ -125,6 +144,10 @@ class Worker:
             await self._stirred.wait()
             self._stirred.clear()
             try:
+                if self._must_refresh and self.consuming:
+                    self._must_refresh = False
+                    for refresh in self.refreshers:
+                        await refresh()
                 if self._must_advance and self.consuming:
                     await self._advance()
                 if self._hinted and self.consuming:
@@ -147,9 +170,12 @@ class Worker:
     async def _claim(self) -> None:
         capacity, wants = self._capacity, []
         groups: dict[tuple[Lane, bool], int] = {}
+        if self.gates:
+            self._hinted = self._not_shut(self._hinted)
         for address in self._hinted:
             consumer = self.consumers[address]
-            if (room := min(capacity.room(consumer, prefetch=True), _MOST_PER_CLAIM)) > 0:
+            most = min(self.allowance(consumer), _MOST_PER_CLAIM) if self.gates else _MOST_PER_CLAIM
+            if (room := min(capacity.room(consumer, prefetch=True), most)) > 0:
                 group = groups.setdefault((consumer.lane, consumer.transactional), len(groups))
                 wants.append(Want(address, group, room, consumer.transactional))
         if not wants:
@@ -205,7 +231,7 @@ class Worker:
         self._stirred.set()
         for lane in {consumer.lane for consumer in self.consumers.values()}:
             for job in lane.drain():
-                assert isinstance(job, StoredJob)
+                assert isinstance(job, Work)
                 self._capacity.take(job.consumer, -1)
                 job.settle(Ended.ABANDONED)
 

@@ -7,6 +7,7 @@ from ferrite.durability.parcels import Packer
 from ferrite.wiring import durable
 from ferrite.wiring.agents import make_agents
 from ferrite.wiring.assembly import Assembly
+from ferrite.wiring.flow_control import attach_flow_control
 from ferrite.wiring.host import Host
 from ferrite.wiring.spec import Spec
 
@@ -19,11 +20,12 @@ def build(spec: Spec) -> Host:
 
     assembly.wire()
 
+    flow_control = attach_flow_control(assembly, durability)
     if durability:
         durable.subscribe(assembly, durability)
     parts += make_agents(assembly, lambda: host.bus)
     if assembly.problems:
         raise WiringError(*dict.fromkeys(assembly.problems))
-    host = Host(assembly.dispatcher, parts, durability)
+    host = Host(assembly.dispatcher, parts, durability, flow_control)
     host._assembly = assembly
     return host

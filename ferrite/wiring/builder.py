@@ -50,6 +50,7 @@ class Builder:
         retry: Retry | Iterable[Retry] = (),
         queue: str = "default",
         timeout: Duration | None = None,
+        requires: Iterable[str] = (),
     ) -> Self:
         """Add a handler: its first parameter is the message, and the rest are injected by type."""
         if isinstance(fn, type):
@@ -62,6 +63,7 @@ class Builder:
                 retry=_rules(retry if isinstance(retry, Iterable) else (retry,)),
                 queue=queue,
                 timeout=None if timeout is None else seconds(timeout, "timeout", positive=True),
+                requires=frozenset(_names(requires, "A capability")),
             )
         )
         return self

@@ -1,7 +1,7 @@
 """The host: a built application, and its lifetime."""
 
 import asyncio
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Iterable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from typing import Self
 
@@ -17,7 +17,9 @@ from ferrite.dispatch.shield import uninterrupted
 from ferrite.durability.runtime import Durability
 from ferrite.durability.scheduled import Scheduled
 from ferrite.durability.subscriptions import Subscriptions
+from ferrite.features.flow_control.queues import Queues
 from ferrite.wiring.assembly import Assembly
+from ferrite.wiring.flow_control import FlowControl
 
 
 class Host:
@@ -27,11 +29,16 @@ class Host:
     _assembly: Assembly
 
     def __init__(
-        self, dispatcher: Dispatcher, parts: Sequence[Part], durability: Durability | None
+        self,
+        dispatcher: Dispatcher,
+        parts: Sequence[Part],
+        durability: Durability | None,
+        flow_control: FlowControl | None,
     ) -> None:
         self.bus = Bus(dispatcher)
         self.dead_letters = DeadLetters(dispatcher, durability.dead_letters if durability else None)
         self._durability = durability
+        self._flow_control = flow_control
         self._dispatcher = dispatcher
         self._parts = parts
         self._started = False
@@ -50,16 +57,36 @@ class Host:
         """The subscriptions that this application's hosts have recorded."""
         return self._durable("host.subscriptions").subscriptions
 
+    @property
+    def queues(self) -> Queues:
+        """Pauses and resumes queues, on every host."""
+        self._durable("host.queues")
+        assert self._flow_control is not None
+        return self._flow_control.queues
+
     def _durable(self, what: str) -> Durability:
         if self._durability is None:
             raise WiringError(f"{what} needs a store. Add .message_store(...) to the builder.")
         return self._durability
 
-    async def start(self, *, consume: bool = True) -> None:
-        """Connect and begin work. With `consume=False`, stored work is left to other hosts."""
+    async def start(
+        self,
+        *,
+        consume: bool = True,
+        queues: Iterable[str] | None = None,
+        capabilities: Iterable[str] = (),
+    ) -> None:
+        """Connect and begin work. With `consume=False`, stored work is left to other hosts.
+
+        So is the work outside `queues`, and that of handlers that require other `capabilities`.
+        """
         await self._no_change()
         if self._started:
             return
+        if self._flow_control is not None:
+            self._flow_control.placement.choose(queues, capabilities)
+        elif queues is not None:
+            self._durable("start(queues=...)")
         starting = self._change = asyncio.get_running_loop().create_future()
         before = self._dispatcher.state
         try:

@@ -19,6 +19,7 @@ class HandlerSpec:
     retry: tuple[Retry, ...] = ()
     queue: str = "default"
     timeout: float | None = None
+    requires: frozenset[str] = frozenset()
     #: Found by `handlers_from`, and so giving way to an explicit registration.
     discovered: bool = False
 

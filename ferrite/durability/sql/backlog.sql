@@ -1,8 +1,10 @@
 -- name: pending
 -- A sample of what wait_until_settled waits for. $2 is whether backoffs pass by themselves.
+-- $3 lists the addresses whose work is parked.
 -- A delivery behind a key needs no mention: the key's holder is here, or parked, or just freed.
 SELECT type, destination, 'ready' FROM (
-    SELECT type, destination FROM ferrite.deliveries WHERE state = 'ready' LIMIT 100
+    SELECT type, destination FROM ferrite.deliveries
+    WHERE state = 'ready' AND NOT address = ANY($3::text[]) LIMIT 100
 ) AS ready
 UNION ALL
 SELECT type, destination, 'due' FROM (
@@ -15,7 +17,8 @@ SELECT type, destination, 'due' FROM (
 UNION ALL
 SELECT type, destination, 'to be retried' FROM (
     SELECT type, destination FROM ferrite.deliveries
-    WHERE state = 'retrying' AND due_at > $1 AND $2::boolean LIMIT 100
+    WHERE state = 'retrying' AND due_at > $1 AND $2::boolean AND NOT address = ANY($3::text[])
+    LIMIT 100
 ) AS retrying
 UNION ALL
 SELECT 'the next of a key', queue, 'due' FROM (SELECT queue FROM ferrite.freed_keys LIMIT 1) AS freed;
