@@ -21,6 +21,7 @@ from ferrite.dispatch.bus import Bus
 from ferrite.dispatch.outcomes import PutOff
 from ferrite.dispatch.retry import Retry
 from ferrite.durability.agents import FencingToken
+from ferrite.features.sagas.saga import Saga, SagaCompletedError, SagaNotStartedError
 from ferrite.wiring.builder import Builder, Ferrite
 from ferrite.wiring.host import Host
 
@@ -52,6 +53,9 @@ __all__ = [
     "PutOff",
     "Query",
     "Retry",
+    "Saga",
+    "SagaCompletedError",
+    "SagaNotStartedError",
     "Send",
     "StoreError",
     "StreamQuery",

@@ -9,6 +9,8 @@ from ferrite.wiring.agents import make_agents
 from ferrite.wiring.assembly import Assembly
 from ferrite.wiring.flow_control import attach_flow_control
 from ferrite.wiring.host import Host
+from ferrite.wiring.sagas import SagaWiring
+from ferrite.wiring.schedules import make_schedules
 from ferrite.wiring.spec import Spec
 
 
@@ -17,12 +19,15 @@ def build(spec: Spec) -> Host:
     packer = Packer(spec.codecs, spec.writing_codec, spec.size_limit)
     durability = durable.attach_store(assembly, spec.store, packer) if spec.store else None
     parts: list[Part] = [durability, Heartbeat(durability.worker)] if durability else []
+    sagas = SagaWiring(assembly, durability)
 
     assembly.wire()
 
     flow_control = attach_flow_control(assembly, durability)
     if durability:
         durable.subscribe(assembly, durability)
+    sagas.check()
+    parts += make_schedules(assembly, durability)
     parts += make_agents(assembly, lambda: host.bus)
     if assembly.problems:
         raise WiringError(*dict.fromkeys(assembly.problems))

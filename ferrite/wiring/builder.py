@@ -2,15 +2,19 @@
 
 import importlib
 from collections.abc import Callable, Iterable
+from datetime import datetime, timedelta
 from types import ModuleType
-from typing import Any, Self
+from typing import Any, Self, get_args
+from uuid import UUID
 
 from ferrite.contracts.clock import Clock, Duration, seconds
 from ferrite.contracts.codec import Codec
-from ferrite.contracts.messages import Event, Message
+from ferrite.contracts.messages import Command, Event, Message
 from ferrite.contracts.options import identifier
 from ferrite.contracts.store import MessageStore
 from ferrite.dispatch.retry import Retry
+from ferrite.features.sagas.saga import Definition as SagaDefinition
+from ferrite.features.schedules.rules import Missed
 from ferrite.wiring.annotations import alternatives, class_of
 from ferrite.wiring.build import build
 from ferrite.wiring.discovery import discover
@@ -22,6 +26,7 @@ from ferrite.wiring.spec import (
     HandlerSpec,
     MiddlewareSpec,
     QueueSpec,
+    ScheduleSpec,
     ServiceSpec,
     Spec,
 )
@@ -173,6 +178,52 @@ class Builder:
         """Run a long-lived async function on one host at a time."""
         name = None if name is None else identifier(name, "name")
         self._spec.agents.append(AgentSpec(_callable(fn, "agent"), name))
+        return self
+
+    def saga(
+        self,
+        state: type,
+        *,
+        name: str,
+        key: str | Callable[[Any], str | int | UUID],
+        started_by: type[Message] | Iterable[type[Message]],
+        retention: Duration = timedelta(days=30),
+    ) -> Self:
+        """Keep a `state` for each `key` of a message, for handlers that ask for `Saga[state]`."""
+        if not isinstance(state, type):
+            raise TypeError(f"saga() takes the state's class, not a {type(state).__name__}.")
+        if not isinstance(key, str) and not callable(key):
+            raise TypeError(f"key must be a field's name or a function, not {key!r}.")
+        given = started_by if isinstance(started_by, Iterable) else (started_by,)
+        starters = [
+            message_class(each, "started_by=") for one in given for each in alternatives(one)
+        ]
+        if not starters:
+            raise ValueError("started_by must name at least one message class.")
+        kept = seconds(retention, "retention", positive=True)
+        self._spec.sagas.append(
+            SagaDefinition(state, identifier(name, "name"), key, (*starters,), kept, call_site())
+        )
+        return self
+
+    def schedule(
+        self,
+        when: str | Duration,
+        make: Callable[[datetime], Command[Any] | Event],
+        *,
+        name: str,
+        zone: str = "UTC",
+        missed: Missed = "latest",
+    ) -> Self:
+        """Send `make(due)` at each time of a cron expression or an interval, from one host."""
+        if missed not in get_args(Missed):
+            raise ValueError(f'missed must be "latest", "skip" or "all", not {missed!r}.')
+        if len(identifier(name, "name").encode()) > 200:
+            raise ValueError("name must be at most 200 bytes, since message ids are made of it.")
+        rule = when if isinstance(when, str) else seconds(when, "An interval", positive=True)
+        self._spec.schedules.append(
+            ScheduleSpec(rule, _callable(make, "schedule"), str(name), zone, missed, call_site())
+        )
         return self
 
     def clock(self, clock: Clock) -> Self:

@@ -9,6 +9,8 @@ from ferrite.contracts.codec import Codec
 from ferrite.contracts.store import MessageStore
 from ferrite.dispatch.retry import Retry
 from ferrite.durability.parcels import SIZE_LIMIT
+from ferrite.features.sagas.saga import Definition as SagaDefinition
+from ferrite.features.schedules.rules import Missed
 
 
 @dataclass(frozen=True)
@@ -57,6 +59,17 @@ class EmissionSpec:
     by: Callable[..., Any] | str
 
 
+@dataclass(frozen=True)
+class ScheduleSpec:
+    #: A cron expression, or seconds.
+    when: str | float
+    make: Callable[..., Any]
+    name: str
+    zone: str
+    missed: Missed
+    where: str
+
+
 @dataclass
 class Spec:
     handlers: list[HandlerSpec] = field(default_factory=list)
@@ -75,3 +88,5 @@ class Spec:
     writing_codec: Codec | None = None
     size_limit: int = SIZE_LIMIT
     agents: list[AgentSpec] = field(default_factory=list)
+    sagas: list[SagaDefinition] = field(default_factory=list)
+    schedules: list[ScheduleSpec] = field(default_factory=list)

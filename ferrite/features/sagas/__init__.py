@@ -1,0 +1,1 @@
+"""Sagas: typed state that the handlers of several messages share."""

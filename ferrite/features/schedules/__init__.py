@@ -1,0 +1,1 @@
+"""Schedules: messages sent at cron times or fixed intervals."""
