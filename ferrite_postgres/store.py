@@ -289,6 +289,13 @@ class PostgresMessageStore:
         except FAILURES as failure:
             raise self._server.error(failure) from failure
 
+    async def fetch_on(self, raw: Any, sql: str, *args: Any) -> Sequence[Sequence[Any]]:
+        try:
+            rows: list[Any] = await raw.fetch(self._sql(sql), *args, timeout=self._timeout)
+        except FAILURES as failure:
+            raise self._server.error(failure) from failure
+        return rows
+
     async def restart(self, raw: Any) -> None:
         await self.run(raw, "ROLLBACK AND CHAIN")
 

@@ -15,6 +15,9 @@ class Transaction(Protocol):
     async def resource(self, kind: type) -> Any:
         """The connection or session of this type that works inside the transaction."""
 
+    async def fetch(self, sql: str, *args: Any) -> Sequence[Sequence[Any]]:
+        """As `MessageStore.fetch`, but seeing what this transaction has written."""
+
     async def savepoint(self) -> None:
         """Mark a point that `release` or `undo` ends. Savepoints nest."""
 

@@ -6,6 +6,7 @@ They are written through `SaveRecord` and `AppendEntry`, in the same commit as a
 from typing import NamedTuple
 
 from ferrite.contracts.store import MessageStore
+from ferrite.contracts.transaction import Transaction
 from ferrite.durability.queries import load_queries
 
 _SQL = load_queries(__name__, "sql/records.sql")
@@ -27,7 +28,7 @@ class Entry(NamedTuple):
     created_at: float
 
 
-async def read_record(store: MessageStore, kind: str, id: str) -> Record | None:
+async def read_record(store: MessageStore | Transaction, kind: str, id: str) -> Record | None:
     rows = await store.fetch(_SQL.read, kind, id)
     return Record(*rows[0]) if rows else None
 

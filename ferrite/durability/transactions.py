@@ -26,6 +26,8 @@ class Dialect(Protocol):
 
     async def run(self, raw: Any, sql: str) -> None: ...
 
+    async def fetch_on(self, raw: Any, sql: str, *args: Any) -> Sequence[Sequence[Any]]: ...
+
     async def restart(self, raw: Any) -> None:
         """Roll back, and begin again."""
 
@@ -74,6 +76,9 @@ class SqlTransaction:
                 bind=self._wrapper, join_transaction_mode="create_savepoint", expire_on_commit=False
             )
         return self._session
+
+    async def fetch(self, sql: str, *args: Any) -> Sequence[Sequence[Any]]:
+        return await self._dialect.fetch_on(self._raw, sql, *args)
 
     async def _flush(self) -> None:
         # Releases the session's own savepoint, which must never straddle one of ours.

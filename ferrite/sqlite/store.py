@@ -209,6 +209,9 @@ class SqliteMessageStore:
     async def run(self, raw: Any, sql: str) -> None:
         await on_thread(raw, self._operations.fetch, sql)
 
+    async def fetch_on(self, raw: Any, sql: str, *args: Any) -> Sequence[Sequence[Any]]:
+        return await on_thread(raw, self._operations.fetch, sql, *args)
+
     async def restart(self, raw: Any) -> None:
         await on_thread(raw, _take_back, raw, False)
         await on_thread(raw, _lend, raw)
