@@ -1,10 +1,11 @@
 """From a builder's spec to checked handlers and a dispatcher."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from difflib import get_close_matches
 from functools import partial
 
+from ferrite.contracts.clock import Clock
 from ferrite.contracts.errors import Problem
 from ferrite.contracts.messages import Command, Event, Message, Query, StreamQuery, wire_names
 from ferrite.dispatch.attempt_bus import bus_for
@@ -24,12 +25,14 @@ from ferrite.wiring.spec import HandlerSpec, MiddlewareSpec, Spec
 class Assembly:
     """One run of `build()`. Features add to it before `wire`, and read from it afterwards."""
 
-    def __init__(self, spec: Spec, *, durable: bool) -> None:
+    def __init__(
+        self, spec: Spec, *, durable: bool, dispatcher: Callable[[Registry, Clock], Dispatcher]
+    ) -> None:
         self.spec = spec
         self.problems: list[Problem] = []
         self.services = Services(self.problems)
         self.registry = Registry()
-        self.dispatcher = Dispatcher(self.registry, spec.clock)
+        self.dispatcher = dispatcher(self.registry, spec.clock)
         self.services.add_built_in(Bus, FromEnvelope(partial(bus_for, self.dispatcher), nests=True))
         #: A feature's own middleware, which runs inside the application's.
         self.inner_middleware: list[Middleware] = []

@@ -29,6 +29,7 @@ from ferrite.wiring.spec import (
     ScheduleSpec,
     ServiceSpec,
     Spec,
+    TelemetrySpec,
 )
 
 
@@ -224,6 +225,13 @@ class Builder:
         self._spec.schedules.append(
             ScheduleSpec(rule, _callable(make, "schedule"), str(name), zone, missed, call_site())
         )
+        return self
+
+    def opentelemetry(
+        self, *, tracer_provider: object = None, meter_provider: object = None
+    ) -> Self:
+        """Report spans and metrics, by default to OpenTelemetry's global providers."""
+        self._spec.telemetry = TelemetrySpec(tracer_provider, meter_provider, call_site())
         return self
 
     def clock(self, clock: Clock) -> Self:

@@ -70,6 +70,13 @@ class ScheduleSpec:
     where: str
 
 
+@dataclass(frozen=True)
+class TelemetrySpec:
+    tracer_provider: Any
+    meter_provider: Any
+    where: str
+
+
 @dataclass
 class Spec:
     handlers: list[HandlerSpec] = field(default_factory=list)
@@ -80,6 +87,7 @@ class Spec:
     #: Each required type, with where it was required.
     required: dict[type, str] = field(default_factory=dict)
     emissions: list[EmissionSpec] = field(default_factory=list)
+    telemetry: TelemetrySpec | None = None
     retry: list[Retry] = field(default_factory=list)
     queues: dict[str, QueueSpec] = field(default_factory=dict)
     clock: Clock = field(default_factory=Clock)

@@ -1,0 +1,1 @@
+"""OpenTelemetry spans and metrics. Only a host built with `.opentelemetry()` imports this."""
