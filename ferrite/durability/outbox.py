@@ -42,6 +42,8 @@ class StoreOutbox:
         self.routes: Callable[[type], Sequence[Subscription]] = lambda kind: ()
         #: Each gives addresses whose work `wait_until_settled` must not wait for.
         self.parked: list[Callable[[], Awaitable[Iterable[str]]]] = []
+        #: Each describes work that is due, but that its feature has yet to store.
+        self.unstored: list[Callable[[], Iterable[str]]] = []
         self._registry = registry
         # An id that a caller's open transaction has used makes the next use wait for that
         # transaction, which must not hold up completions.
@@ -191,6 +193,8 @@ class StoreOutbox:
                     )
 
     async def pending(self) -> Counter[str]:
+        if unstored := Counter(each for find in self.unstored for each in find()):
+            return unstored
         if self.worker.held:
             return Counter(f"{job} (running)" for job in list(self.worker.held)[:100])
         parked = [address for find in self.parked for address in await find()]
