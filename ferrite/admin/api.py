@@ -1,16 +1,20 @@
 """`Admin`."""
 
+import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from datetime import datetime
 from typing import Self
 
 from ferrite.admin.dead_letters import DeadLetterAdmin
 from ferrite.admin.masking import Masker
-from ferrite.admin.source import Source, checked_limit, paged
+from ferrite.admin.sagas import SagaAdmin
+from ferrite.admin.source import Source, bad_cursor, checked_limit, paged
 from ferrite.admin.status import live_hosts, read_status
 from ferrite.admin.views import HostInfo, Page, QueueInfo, ScheduledInfo, Status, SubscriptionInfo
 from ferrite.contracts.clock import instant
-from ferrite.contracts.errors import NotFoundError
+from ferrite.contracts.dead_letters import storable
+from ferrite.contracts.errors import NotFoundError, StoreError
 from ferrite.durability.scheduled import ScheduledMessage
 from ferrite.wiring.host import Host
 
@@ -24,9 +28,9 @@ class Admin:
 
     def __init__(self, host: Host) -> None:
         self._source = source = Source(host)
-        self._looking = False
         self.dead_letters = DeadLetterAdmin(source)
         self.queues = QueueAdmin(self)
+        self.sagas = SagaAdmin(source)
         self.scheduled = ScheduledAdmin(source)
         self.subscriptions = SubscriptionAdmin(source)
 
@@ -43,14 +47,30 @@ class Admin:
             return
         try:
             await durability.look()
-            dispatcher.state, self._looking = "running", True
+            dispatcher.state = "running"
             yield self
         finally:
-            dispatcher.state, self._looking = before, False
+            dispatcher.state = before
             await durability.close()
 
+    def now(self) -> datetime:
+        """The time by the store's clock, which every instant here is from."""
+        return instant(self._source.now())
+
+    async def healthy(self) -> bool:
+        """The host's own health, or, where this only looks, whether the store answers."""
+        if self._source.host._started or self._source.durability is None:
+            return (await self._source.host.health()).ok
+        try:
+            async with asyncio.timeout(3):
+                return bool(await self._source.fetch("SELECT 1"))
+        except (StoreError, TimeoutError):
+            return False
+
     async def status(self) -> Status:
-        return await read_status(self._source, await self.dead_letters.by_queue(), ())
+        source = self._source
+        paused = await source.host.queues.paused() if source.durability else ()
+        return await read_status(source, await self.dead_letters.by_queue(), paused)
 
     async def hosts(self) -> list[HostInfo]:
         """The hosts that have sent a heartbeat in the last 20 seconds."""
@@ -63,6 +83,13 @@ class QueueAdmin:
 
     async def list(self) -> list[QueueInfo]:
         return (await self._admin.status()).queues
+
+    async def pause(self, name: str) -> None:
+        """Start no more of its deliveries, on any host. Running attempts finish."""
+        await self._admin._source.host.queues.pause(name)
+
+    async def resume(self, name: str) -> None:
+        await self._admin._source.host.queues.resume(name)
 
 
 class ScheduledAdmin:
@@ -82,7 +109,7 @@ class ScheduledAdmin:
         return paged(found, limit, view, lambda each: "{!r}_{}".format(*each.position))
 
     async def cancel(self, id: str) -> None:
-        if not await self._source.stored().scheduled.cancel(id):
+        if not await self._source.stored().scheduled.cancel(storable(id)):
             raise NotFoundError(f"No scheduled message has the id {id!r}. It may be due already.")
 
 
@@ -91,7 +118,7 @@ def _scheduled_at(cursor: str) -> ScheduledMessage:
     try:
         return ScheduledMessage("", "", "", instant(float(due)), None, (float(due), int(seq[:18])))
     except (ValueError, OverflowError):
-        raise ValueError(f"after must be the `next` of an earlier page, not {cursor!r}.") from None
+        raise bad_cursor(cursor) from None
 
 
 class SubscriptionAdmin:

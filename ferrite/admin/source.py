@@ -1,10 +1,11 @@
 """The insides of a host, as the parts of the admin API read them."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any, TypeVar
 
 from ferrite.admin.views import Page
-from ferrite.contracts.errors import HostStateError
+from ferrite.contracts.errors import EncodingError, HostStateError
 from ferrite.durability.queries import load_queries
 from ferrite.durability.runtime import Durability
 from ferrite.wiring.host import Host
@@ -20,7 +21,7 @@ class Source:
     def __init__(self, host: Host) -> None:
         self.host = host
         self.dispatcher = host._dispatcher
-        self.durability = next((p for p in host._parts if isinstance(p, Durability)), None)
+        self.durability = host._durability
 
     def stored(self) -> Durability:
         if self.durability is None:
@@ -36,6 +37,16 @@ class Source:
     async def fetch(self, sql: str, *args: Any) -> Sequence[Sequence[Any]]:
         """No rows, if there is no store."""
         return await self.durability.store.fetch(sql, *args) if self.durability else ()
+
+    def decoded(self, body: bytes, kind: type | None) -> Any:
+        """The value, whose class says what else is secret in it. None if it cannot be had."""
+        with suppress(EncodingError):
+            return kind and self.stored().packer.decode(body, kind)
+        return None
+
+
+def bad_cursor(cursor: str) -> ValueError:
+    return ValueError(f"after must be the `next` of an earlier page, not {cursor!r}.")
 
 
 def checked_limit(limit: int) -> int:

@@ -72,6 +72,7 @@ async def read_status(source: Source, dead: Counter[str], paused: Collection[str
         recent = sum(minute.handled for minute in minutes[-_RATE_MINUTES:])
         queue = QueueInfo(
             name=name,
+            durable=not in_memory,
             paused=name in paused,
             backlog=backlog,
             oldest_age=max(0, now - depth.oldest_due_at) if depth.backlog else None,
@@ -108,7 +109,8 @@ def _problems(queue: QueueInfo, depth: Depth | None, served: set[str]) -> Iterat
         yield f"{name} has {depth.backlog:,} waiting, and no live host consumes it."
     elif depth:
         for address in sorted(depth.ready.keys() - served):
-            yield f"{name} has {depth.ready[address]:,} for {address!r}, which no live host handles."
+            count = depth.ready[address]
+            yield f"{name} has {count:,} for {address!r}, which no live host handles."
     if count := queue.dead_letters:
         keys = f", and {queue.behind_keys:,} waiting behind keys" if queue.behind_keys else ""
         yield f"{name} has {count:,} dead letter{'s' * (count != 1)}{keys}."

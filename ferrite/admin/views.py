@@ -27,6 +27,8 @@ class Minute:
 @dataclass(frozen=True)
 class QueueInfo:
     name: str
+    #: Whether its work is stored. If not, its figures are of this host's memory alone.
+    durable: bool
     paused: bool
     #: Deliveries that are due and not finished.
     backlog: int
@@ -140,3 +142,15 @@ class SubscriptionInfo:
     seen_at: datetime
     #: How many live hosts consume it.
     hosts: int
+
+
+@dataclass(frozen=True)
+class SagaInfo:
+    name: str
+    id: str
+    #: "active" or "completed".
+    status: str
+    #: How many times it has been saved.
+    version: int
+    updated_at: datetime
+    state: Any

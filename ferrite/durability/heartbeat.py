@@ -6,6 +6,7 @@ import os
 import secrets
 import socket
 from collections import Counter
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
@@ -13,6 +14,7 @@ from ferrite.contracts.errors import StoreError
 from ferrite.contracts.lifetime import Part
 from ferrite.dispatch.lanes import spawn
 from ferrite.durability.depths import measure
+from ferrite.durability.jobs import Consumer
 from ferrite.durability.queries import load_queries
 from ferrite.durability.worker import Worker, cancel
 
@@ -30,7 +32,8 @@ def minute_of(time: float) -> str:
 
 
 class Heartbeat(Part):
-    def __init__(self, worker: Worker) -> None:
+    def __init__(self, worker: Worker, serves: Callable[[Consumer], bool]) -> None:
+        self._serves = serves
         self._worker = worker
         self._tasks: list[asyncio.Task[None]] = []
 
@@ -67,7 +70,7 @@ class Heartbeat(Part):
         if minute_of(now) != self._minute:
             self._minute, self._at_minute = minute_of(now), self._at_beat
         self._at_beat = totals
-        consumers = worker.consumers if self._consume else {}
+        consumers = {a: c for a, c in worker.consumers.items() if self._consume and self._serves(c)}
         host = {
             "name": socket.gethostname(),
             "pid": os.getpid(),

@@ -7,7 +7,7 @@ from ferrite.durability.parcels import Packer
 from ferrite.wiring import durable, tracing
 from ferrite.wiring.agents import make_agents
 from ferrite.wiring.assembly import Assembly
-from ferrite.wiring.flow_control import attach_flow_control
+from ferrite.wiring.flow_control import attach_flow_control, offer_envelopes
 from ferrite.wiring.host import Host
 from ferrite.wiring.sagas import SagaWiring
 from ferrite.wiring.schedules import make_schedules
@@ -20,8 +20,9 @@ def build(spec: Spec) -> Host:
     )
     packer = Packer(spec.codecs, spec.writing_codec, spec.size_limit)
     durability = durable.attach_store(assembly, spec.store, packer) if spec.store else None
-    parts: list[Part] = [durability, Heartbeat(durability.worker)] if durability else []
+    parts: list[Part] = [durability] if durability else []
     sagas = SagaWiring(assembly, durability)
+    offer_envelopes(assembly)
 
     assembly.wire()
 
@@ -29,7 +30,10 @@ def build(spec: Spec) -> Host:
     if durability:
         durable.subscribe(assembly, durability)
     sagas.check()
+    if durability and flow_control:
+        parts.append(Heartbeat(durability.worker, flow_control.placement.serves))
     parts += make_schedules(assembly, durability)
+    parts += flow_control.parts if flow_control else ()
     parts += make_agents(assembly, lambda: host.bus)
     parts += tracing.instrument(assembly, durability)
     if assembly.problems:

@@ -6,6 +6,7 @@ RETURN date_part('epoch', clock_timestamp());
 --   ready      any host may lease it
 --   scheduled  not due yet, or keyed and not yet in its key's line
 --   behind     in its key's line
+--   limited    in the line of a rate or concurrency limit
 --   retrying   between attempts
 --   parked     between attempts, and counted as settled
 --   dead       a dead letter
@@ -35,7 +36,8 @@ CREATE TABLE ferrite.deliveries (
     body bytea NOT NULL,
     error_type text,
     error text,
-    traceback text
+    traceback text,
+    line text COLLATE "C"
 ) WITH (fillfactor = 50, autovacuum_vacuum_scale_factor = 0.01, autovacuum_vacuum_cost_delay = 0);
 
 CREATE INDEX ready ON ferrite.deliveries (address, (-priority), turn, seq) WHERE state = 'ready';
@@ -45,7 +47,10 @@ CREATE INDEX retrying ON ferrite.deliveries (due_at) WHERE state = 'retrying';
 CREATE INDEX scheduled ON ferrite.deliveries (message_id) WHERE state = 'scheduled';
 CREATE INDEX behind ON ferrite.deliveries (queue, key, due_at, seq) WHERE state = 'behind';
 CREATE UNIQUE INDEX key_holders ON ferrite.deliveries (queue, key) WHERE holds_key;
+CREATE INDEX limited ON ferrite.deliveries (line, priority DESC, seq) WHERE state = 'limited';
 CREATE INDEX dead ON ferrite.deliveries (seq) WHERE state = 'dead';
+CREATE INDEX causes ON ferrite.deliveries (error_type, type, destination, queue, seq)
+    WHERE state = 'dead';
 
 CREATE FUNCTION ferrite.take_turn() RETURNS trigger LANGUAGE plpgsql AS $$
 BEGIN
@@ -112,6 +117,16 @@ CREATE TRIGGER changed AFTER INSERT OR UPDATE OR DELETE ON ferrite.subscriptions
 FOR EACH ROW EXECUTE FUNCTION ferrite.count_subscriptions();
 
 CREATE TABLE ferrite.leases (name text PRIMARY KEY, token bigint NOT NULL, lease_until float8 NOT NULL);
+
+-- One limit of one handler for one key: who has its slots, and when to look at it next.
+CREATE TABLE ferrite.lines (
+    line text COLLATE "C" PRIMARY KEY,
+    version bigint NOT NULL,
+    state text NOT NULL,
+    check_at float8 NOT NULL,
+    address text COLLATE "C" NOT NULL
+) WITH (autovacuum_vacuum_scale_factor = 0.01, autovacuum_vacuum_cost_delay = 0);
+CREATE INDEX lines_due ON ferrite.lines (check_at);
 
 CREATE TABLE ferrite.records (
     kind text COLLATE "C" NOT NULL,

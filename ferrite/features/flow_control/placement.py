@@ -35,6 +35,9 @@ class Placement:
             raise ValueError(f"{unknown[0]!r} is not a durable queue. This host has {listed}.")
         self._worker.gates.add(self._gate)
 
+    def serves(self, consumer: Consumer) -> bool:
+        return self._gate(consumer) > 0
+
     def _gate(self, consumer: Consumer) -> int:
         if self._queues is not None and consumer.lane.queue.name not in self._queues:
             return 0

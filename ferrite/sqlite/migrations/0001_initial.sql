@@ -22,6 +22,7 @@ CREATE TABLE ferrite.deliveries (
     error_type TEXT,
     error TEXT,
     traceback TEXT,
+    line TEXT,
     meta TEXT NOT NULL,
     body BLOB NOT NULL
 );
@@ -33,7 +34,11 @@ CREATE INDEX ferrite.retrying ON ferrite.deliveries (due_at) WHERE state = 'retr
 CREATE INDEX ferrite.scheduled ON ferrite.deliveries (message_id) WHERE state = 'scheduled';
 CREATE INDEX ferrite.behind ON ferrite.deliveries (queue, key, due_at, seq) WHERE state = 'behind';
 CREATE UNIQUE INDEX ferrite.key_holders ON ferrite.deliveries (queue, key) WHERE holds_key;
+CREATE INDEX ferrite.limited ON ferrite.deliveries (line, priority DESC, seq)
+    WHERE state = 'limited';
 CREATE INDEX ferrite.dead ON ferrite.deliveries (seq) WHERE state = 'dead';
+CREATE INDEX ferrite.causes ON ferrite.deliveries (error_type, type, destination, queue, seq)
+    WHERE state = 'dead';
 
 CREATE TABLE ferrite.freed_keys (queue TEXT NOT NULL, key TEXT NOT NULL);
 
@@ -73,6 +78,15 @@ WHEN (OLD.destination, OLD.queue, OLD.identity, OLD.former)
 BEGIN UPDATE ferrite.counters SET value = value + 1 WHERE name = 'subscriptions'; END;
 
 CREATE TABLE ferrite.leases (name TEXT PRIMARY KEY, token INTEGER NOT NULL, lease_until REAL NOT NULL);
+
+CREATE TABLE ferrite.lines (
+    line TEXT PRIMARY KEY,
+    version INTEGER NOT NULL,
+    state TEXT NOT NULL,
+    check_at REAL NOT NULL,
+    address TEXT NOT NULL
+);
+CREATE INDEX ferrite.lines_due ON ferrite.lines (check_at);
 
 CREATE TABLE ferrite.records (
     kind TEXT NOT NULL,
