@@ -29,7 +29,7 @@ from ferrite_postgres.floors import Floors
 from ferrite_postgres.listener import Listener
 from ferrite_postgres.migrating import SQL, in_schema, migrate
 from ferrite_postgres.server import FAILURES, Server
-from ferrite_postgres.statement import Shape, compose, payload, render
+from ferrite_postgres.statement import Shape, compose, payload, render, with_commit
 
 if TYPE_CHECKING:
     from sqlalchemy.ext.asyncio import async_sessionmaker
@@ -261,7 +261,10 @@ class PostgresMessageStore:
 
         async def end(commit: bool) -> None:
             try:
-                await (transaction.commit() if commit else transaction.rollback())
+                if commit and not connection.is_in_transaction():
+                    connection._con._top_xact = None  # `write_on` has committed; tell asyncpg.
+                else:
+                    await (transaction.commit() if commit else transaction.rollback())
             except FAILURES as failure:
                 raise self._server.error(failure) from failure
             finally:
@@ -302,7 +305,9 @@ class PostgresMessageStore:
     async def write_on(
         self, raw: Any, writes: Sequence[Write], borrowed: bool
     ) -> Sequence[int | None]:
-        # Runs even with nothing to write: asyncpg takes an aborted COMMIT for a success.
+        if not borrowed and self.sessions is None and (sql := with_commit(writes)):
+            await self.run(raw, in_schema(sql, self.schema))
+            return ()
         try:
             return await self._write(raw, writes, borrowed)
         except FAILURES as failure:

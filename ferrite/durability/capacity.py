@@ -34,23 +34,38 @@ class Capacity:
     def free_connections(self) -> int:
         return self._connections - self.transactions
 
-    def room(self, consumer: Consumer, *, prefetch: bool = False) -> int:
+    def room(self, consumer: Consumer) -> int:
+        """How many deliveries could start at once."""
         lane = consumer.lane
         room = lane.concurrency - lane.running - lane.waiting
+        if not consumer.transactional:
+            return room
+        # One slow handler must not take every connection from the others.
+        share = self._connections
+        if len(self.transactional_lanes) > 1:
+            share -= share // 4
+        return min(room, self.free_connections, share - self._by_lane[lane])
+
+    def claimable(self, consumer: Consumer) -> int:
+        lane, room = consumer.lane, self.room(consumer)
         if consumer.transactional:
-            # One slow handler must not take every connection from the others.
-            share = self._connections
-            if len(self.transactional_lanes) > 1:
-                share -= share // 4
-            return min(room, self.free_connections, share - self._by_lane[lane])
-        if prefetch and room > -_MOST_PREFETCH:
-            if (now := time.monotonic()) > self._window_ends:
-                recent = now < self._window_ends + _PREFETCH_WINDOW
-                self._finished_before, self._finished = self._finished if recent else {}, {}
-                self._window_ends = now + _PREFETCH_WINDOW
-            pace = max(self._finished.get(lane, 0), self._finished_before.get(lane, 0))
-            room += min(pace, _MOST_PREFETCH)
-        return room
+            return room
+        # With work still waiting there is no hurry, and one large claim beats many small ones.
+        room += min(self._pace(lane), _MOST_PREFETCH)
+        return room if room >= lane.waiting else 0
+
+    def can_keep(self, consumer: Consumer) -> bool:
+        """Whether a delivery that this host is storing could start at once, or in a moment."""
+        room = self.room(consumer)
+        most = self._connections if consumer.transactional else _MOST_PREFETCH
+        return room > 0 or room + min(self._pace(consumer.lane), most) > 0
+
+    def _pace(self, lane: Lane) -> int:
+        if (now := time.monotonic()) > self._window_ends:
+            recent = now < self._window_ends + _PREFETCH_WINDOW
+            self._finished_before, self._finished = self._finished if recent else {}, {}
+            self._window_ends = now + _PREFETCH_WINDOW
+        return max(self._finished.get(lane, 0), self._finished_before.get(lane, 0))
 
     def take(self, consumer: Consumer, count: int = 1) -> None:
         """Count work as waiting in its lane. A negative count takes that back."""
@@ -64,5 +79,4 @@ class Capacity:
         if consumer.transactional:
             self.transactions -= 1
             self._by_lane[lane] -= 1
-        else:
-            self._finished[lane] = self._finished.get(lane, 0) + 1
+        self._finished[lane] = self._finished.get(lane, 0) + 1

@@ -39,6 +39,8 @@ class Worker:
         # The addresses that may have ready deliveries, and those in the claim that is under way.
         self._hinted: set[str] = set()
         self._claiming: set[str] = set()
+        # Those that had more than this host had room for, when it last looked.
+        self._backlogged: set[str] = set()
         self._must_advance = False
         self._asked_for_help = 0.0
         self._timer: Timer | None = None
@@ -76,8 +78,8 @@ class Worker:
 
     def offer(self, addresses: Collection[str]) -> None:
         """This host has stored work: take it here if there is room, or else tell the others."""
-        # An address that is hinted already has a backlog, of which `_claim` reminds the others.
-        news = [each for each in addresses if each not in self._hinted or not self.consuming]
+        # `_claim` reminds the others of a backlog.
+        news = [each for each in addresses if each not in self._backlogged or not self.consuming]
         self._announcer.announce(each for each in news if not self._can_take(each))
         self.wake(addresses)
 
@@ -87,13 +89,17 @@ class Worker:
         consumer = self.consumers.get(address)
         if consumer is None or (self.gates and not self.allowance(consumer)):
             return False
-        return self._capacity.room(consumer) > 0
+        return self._capacity.can_keep(consumer)
 
     def reserve(self, address: str) -> bool:
         """Keep a slot for a delivery about to be stored, unless it would overtake waiting ones."""
-        if address in self._hinted or address in self._claiming or not self._can_take(address):
+        if address in self._backlogged or not self._can_take(address):
             return False
-        self._capacity.take(self.consumers[address])
+        consumer = self.consumers[address]
+        # Passing rows that a claim is about to fetch is harmless, but not in a single file.
+        if consumer.lane.concurrency == 1 and address in self._hinted | self._claiming:
+            return False
+        self._capacity.take(consumer)
         return True
 
     def hand_over(self, delivery: NewDelivery, seq: int | None) -> None:
@@ -175,9 +181,11 @@ class Worker:
         for address in self._hinted:
             consumer = self.consumers[address]
             most = min(self.allowance(consumer), _MOST_PER_CLAIM) if self.gates else _MOST_PER_CLAIM
-            if (room := min(capacity.room(consumer, prefetch=True), most)) > 0:
+            if (room := min(capacity.claimable(consumer), most)) > 0:
                 group = groups.setdefault((consumer.lane, consumer.transactional), len(groups))
                 wants.append(Want(address, group, room, consumer.transactional))
+            else:
+                self._backlogged.add(address)
         if not wants:
             return
         self._claiming = {want.address for want in wants}
@@ -200,6 +208,7 @@ class Worker:
             got[group_of[claim.address]] += 1
         spent = capacity.transactions - before >= connections
         more = [w.address for w in wants if got[w.group] >= w.limit or (w.transactional and spent)]
+        self._backlogged = (self._backlogged - group_of.keys()) | {*more}
         if more:
             self.wake(more)
         if more and time.monotonic() > self._asked_for_help + _HELP_INTERVAL:
