@@ -2,7 +2,7 @@
 
 import re
 from typing import Any
-from urllib.parse import urlsplit
+from urllib.parse import parse_qsl, urlencode, urlsplit
 
 import asyncpg
 
@@ -13,6 +13,17 @@ FAILURES = (OSError, asyncpg.PostgresError, asyncpg.InterfaceError, asyncpg.Inte
 
 CONNECT_TIMEOUT = 5.0
 
+# By default a server takes over two hours to notice that a client's machine has gone, and keeps
+# that client's locks from the host that has taken over its work.
+_KEEP_ALIVE = """
+SELECT set_config(name, wanted, false)
+FROM pg_settings JOIN (
+    VALUES ('tcp_keepalives_idle', '15'), ('tcp_keepalives_interval', '5'),
+           ('tcp_keepalives_count', '3'), ('tcp_user_timeout', '30000')
+) AS settings (name, wanted) USING (name)
+WHERE source = 'default' AND pg_backend_pid() = {pid:d}
+"""
+
 
 class Server:
     def __init__(self, source: "str | asyncpg.Pool[Any]", options: dict[str, Any]) -> None:
@@ -20,15 +31,28 @@ class Server:
         self.pool = source if isinstance(source, asyncpg.Pool) else None
         self.options = {"timeout": CONNECT_TIMEOUT, **options}
         self._url = ""
+        self._sets_keep_alive = True
         self.name = "PostgreSQL behind the application's pool"
         if self.pool is None:
             self._url, self.name = _parse(source)
 
     async def connect(self, *_: Any, **__: Any) -> Any:
         if self.pool is None:
-            return await asyncpg.connect(self._url, **self.options)
+            return await self._kept_alive(await asyncpg.connect(self._url, **self.options))
         # With the pool's settings but outside its count, so a full pool cannot stop renewals.
         return await self.pool._get_new_connection()  # type: ignore[attr-defined]
+
+    async def _kept_alive(self, connection: Any) -> Any:
+        if self._sets_keep_alive:
+            sql = _KEEP_ALIVE.format(pid=connection.get_server_pid())
+            try:
+                status = await connection.execute(sql, timeout=self.options["timeout"])
+            except BaseException:
+                connection.terminate()
+                raise
+            # Nothing to set: the operator has, or the session belongs to a pooler.
+            self._sets_keep_alive = status != "SELECT 0"
+        return connection
 
     async def create_pool(self, size: int) -> "asyncpg.Pool[Any]":
         return await asyncpg.create_pool(
@@ -64,10 +88,11 @@ def _parse(url: object) -> tuple[str, str]:
     dsn, known = re.subn(r"(?i)^postgres(ql)?(\+\w+)?://", "postgresql://", str(url).strip())
     try:
         parts = urlsplit(dsn)
-        place = parts.netloc.rpartition("@")[2]
-        # An unescaped / ? or # in a password would put the rest of it where errors quote it.
-        hosts = (re.fullmatch(r"(\[.*\]|[^:]*)(:\d+)?", host) for host in place.split(","))
-        sound = all(hosts) and "@" not in parts.path + parts.fragment + parts.query.split("=")[0]
+        login, _, place = parts.netloc.rpartition("@")
+        hosts = [re.fullmatch(r"(?:\[.*\]|[^:]*)(?::(\d+))?", host) for host in place.split(",")]
+        # An unescaped / ? # or @ in a password would put the rest of it where errors quote it.
+        stray = "@" in login + parts.path + parts.fragment + parts.query.split("=")[0]
+        sound = not stray and all(host and int(host[1] or 0) < 2**16 for host in hosts)
     except ValueError:
         sound = False
     if not known or not sound:
@@ -75,4 +100,11 @@ def _parse(url: object) -> tuple[str, str]:
             "The store needs an asyncpg pool or a URL like postgresql://user:password@host/db, "
             "with any / ? # or @ in the password percent-encoded."
         )
+    # SQLAlchemy's URLs have these two, which asyncpg would send to the server as settings.
+    query = [
+        ("sslmode" if name == "ssl" else name, value)
+        for name, value in parse_qsl(parts.query)
+        if name != "prepared_statement_cache_size"
+    ]
+    dsn = f"{dsn.partition('?')[0]}?{urlencode(query)}"
     return dsn, f"PostgreSQL at {place or 'the default host'}{parts.path}"
