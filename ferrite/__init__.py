@@ -21,16 +21,25 @@ from ferrite.dispatch.bus import Bus
 from ferrite.dispatch.outcomes import PutOff
 from ferrite.dispatch.retry import Retry
 from ferrite.durability.agents import FencingToken
+from ferrite.features.flow_control.settings import (
+    Batch,
+    CircuitBreaker,
+    ConcurrencyLimit,
+    RateLimit,
+)
 from ferrite.features.sagas.saga import Saga, SagaCompletedError, SagaNotStartedError
 from ferrite.wiring.builder import Builder, Ferrite
 from ferrite.wiring.host import Host
 
 __all__ = [
     "Attempt",
+    "Batch",
     "Builder",
     "Bus",
+    "CircuitBreaker",
     "Codec",
     "Command",
+    "ConcurrencyLimit",
     "Correlation",
     "DeadLetter",
     "EncodingError",
@@ -52,6 +61,7 @@ __all__ = [
     "Publish",
     "PutOff",
     "Query",
+    "RateLimit",
     "Retry",
     "Saga",
     "SagaCompletedError",

@@ -78,6 +78,12 @@ def _may_fit(given: Any, wanted: Any) -> bool:
     return all(map(may_fit, given_args, wanted_args))
 
 
+def listed(annotation: Any) -> Any:
+    """The `T` of a list or sequence of `T`; None for anything else."""
+    args = get_args(bare(annotation))
+    return args[0] if args and class_of(annotation) in (list, collections.abc.Sequence) else None
+
+
 def produced(annotation: Any) -> Any:
     """The `T` of an iterator, generator or context manager of `T`; None for anything else."""
     found, args = class_of(annotation), get_args(bare(annotation))

@@ -15,7 +15,7 @@ from ferrite.dispatch.dispatcher import Dispatcher
 from ferrite.dispatch.injection import Fixed, FromEnvelope
 from ferrite.dispatch.lanes import Lane, Queue
 from ferrite.dispatch.registry import Registry
-from ferrite.wiring.annotations import alternatives, class_of, is_a, show
+from ferrite.wiring.annotations import alternatives, class_of, is_a, listed, show
 from ferrite.wiring.returns import Returns, check_returns, result_shape
 from ferrite.wiring.services import Services
 from ferrite.wiring.signatures import ABSENT, BROKEN, Signature, read_signature
@@ -42,6 +42,8 @@ class Assembly:
         self.routed: dict[type, str] = {}
         #: The registration that each handler came from.
         self.specs: dict[Handler, HandlerSpec] = {}
+        #: The handlers whose first parameter is a list of their messages.
+        self.batched: set[Handler] = set()
         self.queues = {"default": Queue("default", durable=durable)}
         for name, queue in spec.queues.items():
             self.queues[name] = Queue(name, **{"durable": durable, **queue.settings})
@@ -96,7 +98,7 @@ class Assembly:
                 signature.where,
                 "remove timeout=, or make the handler a plain `async def`.",
             )
-        return Handler(
+        handler = Handler(
             fn=spec.fn,
             style=signature.style,
             name=spec.name or signature.name,
@@ -109,6 +111,9 @@ class Assembly:
             timeout=spec.timeout,
             lane=lane,
         )
+        if listed(signature.parameters[0].type):
+            self.batched.add(handler)
+        return handler
 
     def _message_parameter(self, signature: Signature) -> list[type]:
         first = signature.parameters[0] if signature.parameters else None
@@ -119,7 +124,7 @@ class Assembly:
         elif first.type is ABSENT:
             found = f"`{first.name}` has no annotation"
         else:
-            members = alternatives(first.type)
+            members = alternatives(listed(first.type) or first.type)
             takes = [kind for each in members if is_a(each, Message) and (kind := class_of(each))]
             if len(takes) == len(members) and not {Message, Command, Query, StreamQuery} & {*takes}:
                 return list(dict.fromkeys(takes))

@@ -13,6 +13,7 @@ from ferrite.contracts.messages import Command, Event, Message
 from ferrite.contracts.options import identifier
 from ferrite.contracts.store import MessageStore
 from ferrite.dispatch.retry import Retry
+from ferrite.features.flow_control.settings import Batch, CircuitBreaker, Limit, checked
 from ferrite.features.sagas.saga import Definition as SagaDefinition
 from ferrite.features.schedules.rules import Missed
 from ferrite.wiring.annotations import alternatives, class_of
@@ -57,6 +58,8 @@ class Builder:
         queue: str = "default",
         timeout: Duration | None = None,
         requires: Iterable[str] = (),
+        limit: Limit | Iterable[Limit] = (),
+        batch: Batch | None = None,
     ) -> Self:
         """Add a handler: its first parameter is the message, and the rest are injected by type."""
         if isinstance(fn, type):
@@ -70,6 +73,11 @@ class Builder:
                 queue=queue,
                 timeout=None if timeout is None else seconds(timeout, "timeout", positive=True),
                 requires=frozenset(_names(requires, "A capability")),
+                limits=tuple(
+                    checked(each, Limit, "limit")
+                    for each in (limit if isinstance(limit, Iterable) else (limit,))
+                ),
+                batch=None if batch is None else checked(batch, Batch, "batch"),
             )
         )
         return self
@@ -138,6 +146,7 @@ class Builder:
         capacity: int | None = None,
         durable: bool | None = None,
         dead_letters_hold_keys: bool | None = None,
+        breaker: CircuitBreaker | None = None,
     ) -> Self:
         """Declare a queue, or change one. "default" counts its limits per handler."""
         earlier = self._spec.queues.get(identifier(name, "A queue's name"))
@@ -147,6 +156,8 @@ class Builder:
             "durable": durable,
             "dead_letters_hold_keys": dead_letters_hold_keys,
         }
+        if breaker is not None:
+            self._spec.breakers[name] = checked(breaker, CircuitBreaker, "breaker")
         given = {key: value for key, value in settings.items() if value is not None}
         self._spec.queues[name] = QueueSpec(
             call_site(), earlier.settings | given if earlier else given

@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterator
 from types import ModuleType
 from typing import Any
 
-from ferrite.contracts.messages import Message
-from ferrite.wiring.annotations import alternatives, is_a
+from ferrite.contracts.messages import Event, Message
+from ferrite.wiring.annotations import alternatives, is_a, listed
 from ferrite.wiring.signatures import BROKEN, read_signature
 
 
@@ -30,4 +30,6 @@ def _takes_message(fn: Callable[..., Any]) -> bool:
         return False
     # Skipping what cannot be resolved might drop a subscriber in silence; build() reports it.
     first = parameters[0].type
+    if any(is_a(each, Event) for each in alternatives(listed(first))):
+        return True
     return first is BROKEN or any(is_a(each, Message) for each in alternatives(first))

@@ -1,15 +1,36 @@
 """Wiring pauses, capabilities, breakers, limits and batches to the worker."""
 
-from ferrite.dispatch.chain import Endpoint
+from collections.abc import Iterable
+
+from ferrite.contracts.envelope import Envelope
+from ferrite.contracts.lifetime import Part
+from ferrite.contracts.messages import Event
+from ferrite.dispatch.chain import Endpoint, Handler
+from ferrite.dispatch.injection import FromEnvelope, Provider
+from ferrite.dispatch.lanes import Lane
 from ferrite.durability.jobs import Consumer
 from ferrite.durability.runtime import Durability
+from ferrite.features.flow_control.batches import Batcher, envelopes_of
+from ferrite.features.flow_control.breaker import Breaker, Breakers
+from ferrite.features.flow_control.limits import Limiter
 from ferrite.features.flow_control.placement import Placement
 from ferrite.features.flow_control.queues import Queues
+from ferrite.features.flow_control.settings import Batch
+from ferrite.wiring.annotations import show
 from ferrite.wiring.assembly import Assembly
+
+
+def offer_envelopes(assembly: Assembly) -> None:
+    """Before `Assembly.wire`: let a batch handler ask for its events' envelopes."""
+    assembly.services.add_built_in(list[Envelope], FromEnvelope(envelopes_of))
 
 
 def attach_flow_control(assembly: Assembly, durability: Durability | None) -> "FlowControl | None":
     """After `Assembly.wire`, and after the other features, whose consumers this wraps."""
+    for handler in assembly.specs:
+        _check_durable(assembly, handler)
+        _check_batch(assembly, handler)
+        _check_keys(assembly, handler)
     return FlowControl(assembly, durability) if durability else None
 
 
@@ -18,10 +39,81 @@ class FlowControl:
         self._assembly = assembly
         self.queues = Queues(durability, assembly.queues)
         self.placement = Placement(durability.worker, assembly.queues)
+        self._limiter = Limiter(durability)
+        self._breakers = Breakers(durability)
+        self._by_lane: dict[Lane, Breaker] = {}
+        self._batchers: dict[Handler, Batcher] = {}
+        for handler, spec in assembly.specs.items():
+            lane, queue = handler.lane, handler.lane.queue.name
+            if queue in assembly.spec.breakers and lane not in self._by_lane:
+                name = f"handler {handler.name}" if queue == "default" else f"queue {queue}"
+                self._by_lane[lane] = self._breakers.add(name, assembly.spec.breakers[queue])
+            if handler in assembly.batched:
+                settings = spec.batch or Batch()
+                self._batchers[handler] = Batcher(assembly.dispatcher, durability, settings, lane)
+        self.parts: list[Part] = [self._limiter, self._breakers, *self._batchers.values()]
         durability.handlers.adapters.append(self._adapt)
 
     def _adapt(self, endpoint: Endpoint, consumer: Consumer) -> Consumer:
         spec = self._assembly.specs[endpoint.handler]
+        if batcher := self._batchers.get(endpoint.handler):
+            consumer = batcher.adapt(endpoint, consumer)
+        if spec.limits:
+            self._limiter.limit(endpoint, consumer, spec.limits)
+        if breaker := self._by_lane.get(endpoint.lane):
+            self._breakers.guard(consumer, breaker)
         if spec.requires:
             self.placement.require(consumer.addresses, spec.requires)
         return consumer
+
+
+def _check_durable(assembly: Assembly, handler: Handler) -> None:
+    spec, queue = assembly.specs[handler], handler.lane.queue
+    asked = {
+        "Requiring a capability": spec.requires,
+        "A limit": spec.limits,
+        "A batch handler": handler in assembly.batched,
+        "A circuit breaker": queue.name in assembly.spec.breakers,
+    }
+    fix = 'add .message_store(...); SqliteMessageStore(":memory:") needs no server or file.'
+    if assembly.spec.store is not None:
+        fix = f"use a durable queue: {queue.name!r} has durable=False."
+    for what, wanted in asked.items():
+        if wanted and not queue.durable:
+            assembly.report(f"{what} needs a message store, where work waits.", handler.where, fix)
+
+
+def _check_batch(assembly: Assembly, handler: Handler) -> None:
+    spec, where = assembly.specs[handler], handler.where
+    if handler not in assembly.batched:
+        if spec.batch is not None:
+            fix = f"annotate the first parameter list[{show(next(iter(handler.takes)))}]."
+            assembly.report("batch= is for a handler that takes a list of events.", where, fix)
+        return
+    for kind in handler.takes:
+        if not issubclass(kind, Event):
+            what = f"Only events come in batches, and {show(kind)} has a reply to give."
+            assembly.report(what, where, "take one at a time, or make it an Event.")
+    if spec.limits:
+        what = "A limit counts single messages, so a batch handler cannot have one."
+        assembly.report(what, where, "put the handler on a queue with concurrency= instead.")
+    for each in handler.arguments:
+        if isinstance(each.source, Provider) and not each.source.shared:
+            what = f"Parameter `{each.name}` belongs to one message, and a batch has many."
+            assembly.report(what, where, "take one event at a time.")
+
+
+def _check_keys(assembly: Assembly, handler: Handler) -> None:
+    for limit in assembly.specs[handler].limits:
+        for kind in handler.takes if isinstance(limit.key, str) else ():
+            if (name := str(limit.key).partition(".")[0]) not in _attributes(kind):
+                assembly.report(
+                    f"{show(kind)} has no field {name!r} for a limit's key.",
+                    handler.where,
+                    "name one of its fields, or give key= a function of the message.",
+                )
+
+
+def _attributes(kind: type) -> Iterable[str]:
+    fields = getattr(kind, "__dataclass_fields__", None) or getattr(kind, "model_fields", ())
+    return {*fields, *dir(kind)}

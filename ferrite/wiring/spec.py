@@ -9,6 +9,7 @@ from ferrite.contracts.codec import Codec
 from ferrite.contracts.store import MessageStore
 from ferrite.dispatch.retry import Retry
 from ferrite.durability.parcels import SIZE_LIMIT
+from ferrite.features.flow_control.settings import Batch, CircuitBreaker, Limit
 from ferrite.features.sagas.saga import Definition as SagaDefinition
 from ferrite.features.schedules.rules import Missed
 
@@ -22,6 +23,8 @@ class HandlerSpec:
     queue: str = "default"
     timeout: float | None = None
     requires: frozenset[str] = frozenset()
+    limits: tuple[Limit, ...] = ()
+    batch: Batch | None = None
     #: Found by `handlers_from`, and so giving way to an explicit registration.
     discovered: bool = False
 
@@ -90,6 +93,8 @@ class Spec:
     telemetry: TelemetrySpec | None = None
     retry: list[Retry] = field(default_factory=list)
     queues: dict[str, QueueSpec] = field(default_factory=dict)
+    #: By the name of their queue.
+    breakers: dict[str, CircuitBreaker] = field(default_factory=dict)
     clock: Clock = field(default_factory=Clock)
     store: MessageStore | None = None
     codecs: list[Codec] = field(default_factory=list)

@@ -21,6 +21,11 @@ SELECT type, destination, 'to be retried' FROM (
     LIMIT 100
 ) AS retrying
 UNION ALL
+SELECT type, destination, 'limited' FROM (
+    SELECT type, destination FROM ferrite.deliveries
+    WHERE state = 'limited' AND $2::boolean AND NOT address = ANY($3::text[]) LIMIT 100
+) AS limited
+UNION ALL
 SELECT 'the next of a key', queue, 'due' FROM (SELECT queue FROM ferrite.freed_keys LIMIT 1) AS freed;
 
 -- name: backlog
@@ -28,6 +33,8 @@ SELECT count(*), min(due_at) FROM (
     SELECT due_at FROM ferrite.deliveries WHERE state = 'ready'
     UNION ALL
     SELECT due_at FROM ferrite.deliveries WHERE state = 'behind'
+    UNION ALL
+    SELECT due_at FROM ferrite.deliveries WHERE state = 'limited'
     UNION ALL
     SELECT due_at FROM ferrite.deliveries
     WHERE state IN ('scheduled', 'retrying', 'parked') AND due_at <= $1

@@ -8,7 +8,13 @@ FROM (
 ) AS counted JOIN ferrite.deliveries AS head ON head.seq = counted.seq;
 
 -- name: behind
-SELECT queue, count(*), min(due_at) FROM ferrite.deliveries WHERE state = 'behind' GROUP BY queue;
+-- In the line of a key or of a limit.
+SELECT queue, count(*), min(due_at) FROM (
+    SELECT queue, due_at FROM ferrite.deliveries WHERE state = 'behind'
+    UNION ALL
+    SELECT queue, due_at FROM ferrite.deliveries WHERE state = 'limited'
+) AS in_line
+GROUP BY queue;
 
 -- name: timers
 -- The index of timers has no queue, so this reads rows, and stops at the soonest $2.

@@ -2,11 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar, get_args
 from uuid import UUID
 
 from ferrite.contracts.clock import Duration, seconds
 from ferrite.dispatch.retry import Retry
+
+T = TypeVar("T")
 
 #: The name of a field of the message, or a function of the message.
 Key = str | Callable[[Any], str | int | UUID | None]
@@ -80,6 +82,13 @@ class Batch:
     def __post_init__(self) -> None:
         _check_count(self.size, "size")
         seconds(self.wait, "wait")
+
+
+def checked(value: T, kind: Any, argument: str) -> T:
+    if not isinstance(value, kind):
+        wanted = " or ".join(f"{each.__name__}(...)" for each in get_args(kind) or (kind,))
+        raise TypeError(f"{argument}= takes {wanted}, not {value!r}.")
+    return value
 
 
 def _check_count(value: object, name: str) -> None:
