@@ -38,6 +38,8 @@ T = TypeVar("T")
 
 # For claims, completions, renewals and reads: apart from the handlers', which cannot starve them.
 _UPKEEP_CONNECTIONS = 6
+# Seconds that the server may always take to answer, however short the lease.
+_LEAST_TIMEOUT = 5.0
 
 
 class PostgresMessageStore:
@@ -79,7 +81,7 @@ class PostgresMessageStore:
         if sessions is not None:
             size = getattr(transactions.engine_of(self).pool, "size", None)
             self.connections = (size and size()) or pool_size
-        self._timeout = max(5.0, self.lease / 3)
+        self._timeout = max(_LEAST_TIMEOUT, self.lease / 3)
         self._channel = f"ferrite:{schema}"
         self._statements: dict[str | Shape, str] = {}
         self._upkeep: asyncpg.Pool[Any] | None = None
@@ -159,6 +161,8 @@ class PostgresMessageStore:
         for pool in (self._upkeep, self._work):
             if pool is not None:
                 await pool.expire_connections()
+        if self.sessions is not None:
+            await transactions.engine_of(self).dispose(close=False)  # Closing would wait too.
 
     def checks(self) -> Mapping[str, Check]:
         return {"store listener": self._listener.check}
@@ -252,7 +256,7 @@ class PostgresMessageStore:
         pool = self._work
         if self.sessions is not None and pool is not None:
             try:
-                return await transactions.begin_on_engine(self, lambda: None)
+                return await transactions.begin_on_engine(self, lambda: None, self._in_use)
             except Exception as failure:
                 raise self._server.error(failure, NoConnectionError) from None
         connection = await self._acquire(pool)

@@ -111,7 +111,9 @@ class Durability(Part):
         except (StoreError, TimeoutError) as error:
             health.checks["store"] = Check(False, str(error) or "No answer within 3 s.")
         else:
-            health.checks["store"] = Check(True, repr(self.store))
+            # A store that is full or read-only still answers the query above.
+            trouble = self.worker.trouble
+            health.checks["store"] = Check(trouble is None, trouble or repr(self.store))
             health.backlog += count
             if oldest is not None:
                 health.oldest_due_age = timedelta(seconds=max(0, now - oldest))

@@ -44,7 +44,7 @@ class Worker:
         self._must_advance = False
         self._asked_for_help = 0.0
         self._timer: Timer | None = None
-        self._trouble: str | None = None
+        self._trouble, self._trouble_ends = "", 0.0
         self._tasks: list[asyncio.Task[None]] = []
         self._capacity = Capacity(store.connections)
         self._stirred = asyncio.Event()
@@ -140,10 +140,15 @@ class Worker:
         if moved:
             self.offer((ADVANCE, job.claim.address))
 
+    @property
+    def trouble(self) -> str | None:
+        """How the store has just failed. What fails is tried again well within a second."""
+        return self._trouble if time.monotonic() < self._trouble_ends else None
+
     def troubled(self, error: Exception) -> None:
-        if str(error) != self._trouble:
-            self._trouble = str(error)
+        if str(error) != self.trouble:
             log.warning("The message store failed, and is tried again: %r", error)
+        self._trouble, self._trouble_ends = str(error), time.monotonic() + 1
 
     async def _work(self) -> None:
         while self.consuming:
@@ -166,7 +171,6 @@ class Worker:
     async def _advance(self) -> None:
         self._must_advance = False
         addresses, next_due = await self.store.advance()
-        self._trouble = None
         self.offer(addresses)
         if self._timer is not None:
             self._timer.cancel()

@@ -112,6 +112,8 @@ class SqliteMessageStore:
         try:
             await connection
         except sqlite3.Error as error:
+            # Its thread reports to this loop as it ends, and complains if the loop has closed.
+            await asyncio.to_thread(connection._thread.join)
             hint = "Name a SQLite file, or a new one in a folder that exists."
             raise StoreError(f"Cannot open {self.path}: {error}. {hint}") from None
         return connection
