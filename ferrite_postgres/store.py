@@ -93,6 +93,17 @@ class PostgresMessageStore:
     def __repr__(self) -> str:
         return f"<PostgresMessageStore on {self._server.name}, schema {self.schema!r}>"
 
+    def beside(self, schema: str) -> "PostgresMessageStore":
+        other = PostgresMessageStore(
+            self._server.pool or self._server._url,
+            schema=schema,
+            lease=self.lease,
+            migrate=self.migrate,
+            poll_interval=self.poll_interval,
+        )
+        other._server = self._server
+        return other
+
     async def open(self, clock: Clock, wake: Callable[[Collection[str]], None] | None) -> None:
         if self._upkeep is not None:
             raise StoreError("Another running host has this store object. Give each its own.")

@@ -76,6 +76,9 @@ class MessageStore(Protocol):
     #: For each type that a handler asks for to get a transaction, the type to give `resource`.
     resources: Mapping[Any, type]
 
+    def beside(self, schema: str) -> "MessageStore":
+        """An unopened store on another schema of this one's database."""
+
     async def open(self, clock: Clock, wake: Callable[[Collection[str]], None] | None) -> None:
         """Connect and migrate. `wake` is called with what others `announce`."""
 

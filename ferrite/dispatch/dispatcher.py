@@ -37,6 +37,8 @@ class Dispatcher:
         self.outbox: Outbox | None = None
         #: For the commands and queries that another application handles.
         self.remotes: dict[type, Remote] = {}
+        #: Commands that are routed when sent, though this host has a handler for them.
+        self.sent_away: set[type] = set()
         self.observers: list[Observer] = []
         #: Counts up as messages leave, which tells a check of the store that it may be out of date.
         self.releases = 0
@@ -250,7 +252,10 @@ class Dispatcher:
 
     def release(self, envelopes: Sequence[Envelope]) -> None:
         self.releases += 1
-        self.local.accept(envelopes)
+        if self.sent_away:
+            self.local.accept([e for e in envelopes if type(e.message) not in self.sent_away])
+        else:
+            self.local.accept(envelopes)
         for observer in self.observers:
             for envelope in envelopes:
                 observer.released(envelope)

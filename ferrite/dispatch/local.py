@@ -124,7 +124,7 @@ class LocalQueues:
                 if lane.durable:
                     continue
                 delivery = LocalDelivery(self, endpoint, envelope)
-                if plain:  # What `_join` comes to, without its four calls.
+                if plain:  # What `join` comes to, without its four calls.
                     lane.waiting += 1
                     self.active += 1
                     lane.ordinary.append(delivery)
@@ -140,14 +140,14 @@ class LocalQueues:
         options, now = delivery.envelope.options, self.clock.time()
         delivery.expires_at = options.expiry(now)
         if (due := options.due(now)) is None:
-            self._join(delivery)
+            self.join(delivery)
         else:
             self.scheduler.loop()
             self._timetable.add(due, delivery)
 
     def _on_due(self, delivery: LocalDelivery) -> None:
         if delivery.resting is None:
-            self._join(delivery)
+            self.join(delivery)
         else:
             self.active -= delivery.resting
             self._make_ready(delivery)
@@ -163,11 +163,11 @@ class LocalQueues:
             if job in self.scheduler.tasks:
                 self.scheduler.finished(job, job.endpoint.lane)
                 self.active -= 1
-                self._join(job)
+                self.join(job)
         for lane in self._lanes():
             self.scheduler.touch(lane)
 
-    def _join(self, delivery: LocalDelivery) -> None:
+    def join(self, delivery: LocalDelivery) -> None:
         delivery.endpoint.lane.waiting += 1
         if delivery.envelope.options.key is not None and not delivery.holds_key:
             if delivery.key in self._behind:
@@ -248,7 +248,7 @@ class LocalQueues:
     def replay(self, id: str) -> None:
         delivery = self.dead.pop(id)[1]
         delivery.failures, delivery.expires_at = 0, None
-        self._join(delivery)
+        self.join(delivery)
 
     def discard(self, id: str) -> None:
         self._release_key(self.dead.pop(id)[1])

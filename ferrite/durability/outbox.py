@@ -40,6 +40,8 @@ class StoreOutbox:
         self.worker = worker
         #: The routes that a message type takes, each as a subscription whose address is a URI.
         self.routes: Callable[[type], Sequence[Subscription]] = lambda kind: ()
+        #: Raises if a parcel could not cross the wire.
+        self.check_routed: Callable[[Parcel], object] = lambda parcel: None
         #: Each gives addresses whose work `wait_until_settled` must not wait for.
         self.parked: list[Callable[[], Awaitable[Iterable[str]]]] = []
         #: Each describes work that is due, but that its feature has yet to store.
@@ -179,7 +181,10 @@ class StoreOutbox:
         """Packed when first checked, so that later changes to the object are not sent."""
         parcel: Parcel | None = vars(envelope).get("_parcel")
         if parcel is None:
-            parcel = vars(envelope)["_parcel"] = self.packer.pack(envelope, self.clock.time())
+            parcel = self.packer.pack(envelope, self.clock.time())
+            if envelope.headers and self.routes(type(envelope.message)):
+                self.check_routed(parcel)
+            vars(envelope)["_parcel"] = parcel
         return parcel
 
     def _refuse_in_memory(self, envelopes: Sequence[Envelope]) -> None:

@@ -81,6 +81,15 @@ class SqliteMessageStore:
     def __repr__(self) -> str:
         return f"<SqliteMessageStore {self.path!r}, schema {self.schema!r}>"
 
+    def beside(self, schema: str) -> "SqliteMessageStore":
+        return SqliteMessageStore(
+            self._file,
+            schema=schema,
+            lease=self.lease,
+            migrate=self.migrate,
+            poll_interval=self.poll_interval,
+        )
+
     async def open(self, clock: Clock, wake: Callable[[Collection[str]], None] | None) -> None:
         if self._writer is not None:
             raise StoreError("Another running host has this store object. Give each its own.")
