@@ -17,6 +17,12 @@ from ferrite.contracts.errors import (
 )
 from ferrite.contracts.lifetime import Health
 from ferrite.contracts.messages import Command, Event, Message, Query, StreamQuery
+from ferrite.contracts.transport import (
+    RemoteError,
+    RemoteTimeoutError,
+    TransportError,
+    UnroutableError,
+)
 from ferrite.dispatch.bus import Bus
 from ferrite.dispatch.outcomes import PutOff
 from ferrite.dispatch.retry import Retry
@@ -62,6 +68,8 @@ __all__ = [
     "PutOff",
     "Query",
     "RateLimit",
+    "RemoteError",
+    "RemoteTimeoutError",
     "Retry",
     "Saga",
     "SagaCompletedError",
@@ -69,5 +77,7 @@ __all__ = [
     "Send",
     "StoreError",
     "StreamQuery",
+    "TransportError",
+    "UnroutableError",
     "WiringError",
 ]

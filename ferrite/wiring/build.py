@@ -9,6 +9,7 @@ from ferrite.wiring.agents import make_agents
 from ferrite.wiring.assembly import Assembly
 from ferrite.wiring.flow_control import attach_flow_control, offer_envelopes
 from ferrite.wiring.host import Host
+from ferrite.wiring.routes import declare_routes, wire_routes
 from ferrite.wiring.sagas import SagaWiring
 from ferrite.wiring.schedules import make_schedules
 from ferrite.wiring.spec import Spec
@@ -23,6 +24,7 @@ def build(spec: Spec) -> Host:
     parts: list[Part] = [durability] if durability else []
     sagas = SagaWiring(assembly, durability)
     offer_envelopes(assembly)
+    declare_routes(assembly)
 
     assembly.wire()
 
@@ -32,6 +34,7 @@ def build(spec: Spec) -> Host:
     sagas.check()
     if durability and flow_control:
         parts.append(Heartbeat(durability.worker, flow_control.placement.serves))
+    parts += wire_routes(assembly, durability, packer)
     parts += make_schedules(assembly, durability)
     parts += flow_control.parts if flow_control else ()
     parts += make_agents(assembly, lambda: host.bus)

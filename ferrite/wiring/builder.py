@@ -12,6 +12,7 @@ from ferrite.contracts.codec import Codec
 from ferrite.contracts.messages import Command, Event, Message
 from ferrite.contracts.options import identifier
 from ferrite.contracts.store import MessageStore
+from ferrite.contracts.transport import Transport
 from ferrite.dispatch.retry import Retry
 from ferrite.features.flow_control.settings import Batch, CircuitBreaker, Limit, checked
 from ferrite.features.sagas.saga import Definition as SagaDefinition
@@ -20,6 +21,7 @@ from ferrite.wiring.annotations import alternatives, class_of
 from ferrite.wiring.build import build
 from ferrite.wiring.discovery import discover
 from ferrite.wiring.host import Host
+from ferrite.wiring.route_specs import ListenerSpec, RouteBuilder, RouteSpec, address
 from ferrite.wiring.signatures import call_site
 from ferrite.wiring.spec import (
     AgentSpec,
@@ -172,6 +174,44 @@ class Builder:
                 "or PostgresMessageStore(url)."
             )
         self._spec.store = store
+        return self
+
+    def transport(self, transport: Transport) -> Self:
+        """Serve a scheme's routes and listeners with this transport, in place of any other."""
+        if isinstance(transport, type) or not isinstance(transport, Transport):
+            kind = type(transport).__name__
+            raise TypeError(f"transport() got a {kind}. Pass AmqpTransport(url).")
+        self._spec.transports[transport.scheme] = transport
+        return self
+
+    def publish(self, first: type[Message], /, *more: type[Message]) -> RouteBuilder[Self]:
+        """Begin a route for these types: go on with `.durably_to(uri)` or `.to(uri)`."""
+        kinds = tuple(message_class(each, "publish()") for each in (first, *more))
+        return RouteBuilder(self, self._spec.routes, RouteSpec(kinds, call_site()))
+
+    def listen(
+        self,
+        uri: str,
+        *,
+        bind: str | Iterable[str] | None = None,
+        routing_keys: str | Iterable[str] = (),
+        default_type: type[Message] | None = None,
+        prefetch: int = 256,
+        max_backlog: int = 10_000,
+    ) -> Self:
+        """Take messages from a queue, bound to the exchanges in `bind` for the types handled."""
+        if count(prefetch, "prefetch") > 65_535:
+            raise ValueError(f"prefetch must be at most 65,535, not {prefetch:,}.")
+        listener = ListenerSpec(
+            address(uri),
+            call_site(),
+            None if bind is None else _names(bind, "An exchange's name"),
+            _names(routing_keys, "A routing key"),
+            default_type and message_class(default_type, "default_type="),
+            prefetch,
+            count(max_backlog, "max_backlog"),
+        )
+        self._spec.listeners.append(listener)
         return self
 
     def codec(self, codec: Codec, *, write: bool = True) -> Self:

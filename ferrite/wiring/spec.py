@@ -7,11 +7,13 @@ from typing import Any
 from ferrite.contracts.clock import Clock
 from ferrite.contracts.codec import Codec
 from ferrite.contracts.store import MessageStore
+from ferrite.contracts.transport import Transport
 from ferrite.dispatch.retry import Retry
 from ferrite.durability.parcels import SIZE_LIMIT
 from ferrite.features.flow_control.settings import Batch, CircuitBreaker, Limit
 from ferrite.features.sagas.saga import Definition as SagaDefinition
 from ferrite.features.schedules.rules import Missed
+from ferrite.wiring.route_specs import ListenerSpec, RouteSpec
 
 
 @dataclass(frozen=True)
@@ -100,6 +102,10 @@ class Spec:
     codecs: list[Codec] = field(default_factory=list)
     writing_codec: Codec | None = None
     size_limit: int = SIZE_LIMIT
+    #: By scheme.
+    transports: dict[str, Transport] = field(default_factory=dict)
+    routes: list[RouteSpec] = field(default_factory=list)
+    listeners: list[ListenerSpec] = field(default_factory=list)
     agents: list[AgentSpec] = field(default_factory=list)
     sagas: list[SagaDefinition] = field(default_factory=list)
     schedules: list[ScheduleSpec] = field(default_factory=list)

@@ -1,0 +1,1 @@
+"""Messages that leave for, or arrive from, another application."""

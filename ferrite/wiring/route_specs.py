@@ -1,0 +1,99 @@
+"""What a builder has been told about routes and listeners."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Generic, TypeVar
+
+from ferrite.contracts.clock import Duration, seconds
+from ferrite.dispatch.retry import Retry
+
+B = TypeVar("B")
+
+
+@dataclass(frozen=True)
+class RouteSpec:
+    types: tuple[type, ...]
+    where: str
+    #: None until `to` or `durably_to` is called.
+    uri: str | None = None
+    durable: bool = False
+    mandatory: bool = True
+    retry: tuple[Retry, ...] = ()
+    timeout: float = 30.0
+
+
+@dataclass(frozen=True)
+class ListenerSpec:
+    uri: str
+    where: str
+    bind: tuple[str, ...] | None
+    routing_keys: tuple[str, ...]
+    default_type: type | None
+    prefetch: int
+    max_backlog: int
+
+
+class RouteBuilder(Generic[B]):
+    """What `.publish(...)` returns. Either method gives the builder back.
+
+    With `mandatory=False`, a message that no queue takes is dropped. `retry` is for one that the
+    broker refuses. `timeout` is how long a caller waits for a reply or, with no store, a confirm.
+    """
+
+    def __init__(self, builder: B, routes: list[RouteSpec], unfinished: RouteSpec) -> None:
+        self._builder = builder
+        self._routes = routes
+        self._unfinished = unfinished
+        routes.append(unfinished)
+
+    def durably_to(
+        self,
+        uri: str,
+        *,
+        mandatory: bool = True,
+        retry: Retry | Iterable[Retry] = (),
+        timeout: Duration = 30,
+    ) -> B:
+        """Send through the outbox. The build fails if there is no message store."""
+        return self._add(uri, True, mandatory, retry, timeout)
+
+    def to(
+        self,
+        uri: str,
+        *,
+        mandatory: bool = True,
+        retry: Retry | Iterable[Retry] = (),
+        timeout: Duration = 30,
+    ) -> B:
+        """Send through the outbox if there is a store, and otherwise wait for the confirm."""
+        return self._add(uri, False, mandatory, retry, timeout)
+
+    def _add(
+        self,
+        uri: str,
+        durable: bool,
+        mandatory: bool,
+        retry: Retry | Iterable[Retry],
+        timeout: Duration,
+    ) -> B:
+        rules = tuple(retry) if isinstance(retry, Iterable) else (retry,)
+        if not all(isinstance(rule, Retry) for rule in rules):
+            raise TypeError(f"retry must be a Retry(attempts=, wait=, on=), not {retry!r}.")
+        route = replace(
+            self._unfinished,
+            uri=address(uri),
+            durable=durable,
+            mandatory=mandatory,
+            retry=rules,
+            timeout=seconds(timeout, "timeout", positive=True),
+        )
+        self._routes[:] = [each for each in self._routes if each is not self._unfinished]
+        self._routes.append(route)
+        return self._builder
+
+
+def address(uri: object) -> str:
+    if not isinstance(uri, str):
+        kind = type(uri).__name__
+        raise TypeError(f'An address is text, such as "amqp://queue/orders", not a {kind}.')
+    return uri

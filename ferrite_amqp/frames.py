@@ -1,0 +1,52 @@
+"""From packets to AMQP's properties and back."""
+
+from aiormq.abc import DeliveredMessage
+from pamqp.commands import Basic
+from pydantic_core import to_json
+
+from ferrite.contracts.transport import Packet
+
+_PERSISTENT = 2
+# The broker's notes on one message's journey, which must not pass on to that message's cascades.
+_BOOKKEEPING = (
+    "x-death",
+    "x-first-death-",
+    "x-last-death-",
+    "x-delivery-count",
+    "x-acquired-count",
+)
+
+
+def properties_of(packet: Packet) -> Basic.Properties:
+    return Basic.Properties(
+        content_type=packet.content_type,
+        headers=dict(packet.headers) if packet.headers else None,
+        delivery_mode=_PERSISTENT,
+        correlation_id=packet.correlation_id,
+        reply_to=packet.reply_to,
+        message_id=packet.message_id,
+        message_type=packet.type,
+    )
+
+
+def packet_of(message: DeliveredMessage, names: frozenset[str] = frozenset()) -> Packet:
+    """A message with no `type` has that of its routing key, if that is one of `names`."""
+    given, headers = message.header.properties, {}
+    for name, value in (given.headers or {}).items():
+        if name and name not in ("CC", "BCC") and not name.startswith(_BOOKKEEPING):
+            headers[name] = value if isinstance(value, str) else _text(value)
+    return Packet(
+        message.body,
+        given.message_type or (key if (key := message.routing_key) in names else None),
+        given.message_id,
+        given.correlation_id,
+        given.content_type,
+        headers,
+        given.reply_to,
+    )
+
+
+def _text(value: object) -> str:
+    if isinstance(value, bytes | bytearray):
+        return value.decode(errors="backslashreplace")
+    return to_json(value, bytes_mode="base64", fallback=str).decode().strip('"')
