@@ -101,6 +101,10 @@ def _check_batch(assembly: Assembly, handler: Handler) -> None:
         if isinstance(each.source, Provider) and not each.source.shared:
             what = f"Parameter `{each.name}` belongs to one message, and a batch has many."
             assembly.report(what, where, "take one event at a time.")
+    for layer in assembly.inner_middleware:
+        if any(layer.applies(kind, handler) for kind in handler.takes):
+            what = f"The {layer.name} follows one message, and a batch has many."
+            assembly.report(what, where, "take one event at a time.")
 
 
 def _check_keys(assembly: Assembly, handler: Handler) -> None:

@@ -162,8 +162,10 @@ class Lines:
     ) -> bool:
         was_idle, slots.idle = slots.idle, not (awaited or slots.holders)
         # Only when idle twice in a row, since a refused delivery may be about to join.
-        if was_idle and slots.idle and not slots.starts:
-            return bool(await self._store.execute(SQL.remove, line.name, version))
+        if slots.idle and not slots.starts and (was_idle or version is None):
+            return version is None or bool(
+                await self._store.execute(SQL.remove, line.name, version)
+            )
         window = line.window or 0
         if slots.idle:
             check_at = max([now + _KEEP, *(last + window for _, last, _ in slots.starts)])
