@@ -1,0 +1,1 @@
+from tests.durability.conftest import database  # noqa: F401
