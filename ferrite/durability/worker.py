@@ -16,8 +16,6 @@ from ferrite.durability.jobs import Consumer, StoredJob, Work
 from ferrite.durability.wakeups import Announcer
 
 _MOST_PER_CLAIM = 1_000
-# Seconds between reminders to the other hosts that a backlog lasts.
-_HELP_INTERVAL = 0.1
 
 
 class Worker:
@@ -42,7 +40,6 @@ class Worker:
         # Those that had more than this host had room for, when it last looked.
         self._backlogged: set[str] = set()
         self._must_advance = False
-        self._asked_for_help = 0.0
         self._timer: Timer | None = None
         self._trouble, self._trouble_ends = "", 0.0
         self._tasks: list[asyncio.Task[None]] = []
@@ -78,8 +75,9 @@ class Worker:
 
     def offer(self, addresses: Collection[str]) -> None:
         """This host has stored work: take it here if there is room, or else tell the others."""
-        # `_claim` reminds the others of a backlog.
         news = [each for each in addresses if each not in self._backlogged or not self.consuming]
+        if len(news) < len(addresses):
+            self._announcer.remind(self._backlogged.intersection(addresses))
         self._announcer.announce(each for each in news if not self._can_take(each))
         self.wake(addresses)
 
@@ -215,9 +213,7 @@ class Worker:
         self._backlogged = (self._backlogged - group_of.keys()) | {*more}
         if more:
             self.wake(more)
-        if more and time.monotonic() > self._asked_for_help + _HELP_INTERVAL:
-            self._asked_for_help = time.monotonic()
-            self._announcer.announce(more)
+            self._announcer.remind(more)
 
     async def _poll(self) -> None:
         while True:

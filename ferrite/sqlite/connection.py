@@ -3,7 +3,9 @@
 import sqlite3
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, TypeVar
+from weakref import WeakSet
 
 import aiosqlite
 
@@ -22,6 +24,19 @@ class Connection(aiosqlite.Connection):
 
     def __init__(self, path: str, durable: bool) -> None:
         super().__init__(lambda: self._open(path, durable), iter_chunk_size=64)
+        self._cursors: WeakSet[sqlite3.Cursor] = WeakSet()
+
+    async def _execute(self, fn: Any, *args: Any, **kwargs: Any) -> Any:
+        result = await super()._execute(fn, *args, **kwargs)  # type: ignore[no-untyped-call]
+        if isinstance(result, sqlite3.Cursor):
+            self._cursors.add(result)
+        return result
+
+    def close_cursors(self) -> None:
+        """One that a handler left half read would block this commit, or every later write."""
+        while self._cursors:
+            with suppress(KeyError):  # Collected just now.
+                self._cursors.pop().close()
 
     def _open(self, path: str, durable: bool) -> sqlite3.Connection:
         db = sqlite3.connect(path, timeout=BUSY_TIMEOUT, isolation_level=None)

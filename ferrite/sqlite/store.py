@@ -252,6 +252,8 @@ def _lend(db: sqlite3.Connection, connection: Any) -> None:
 
 def _take_back(db: sqlite3.Connection, connection: Any, commit: bool) -> None:
     connection.lent = False
+    if isinstance(connection, Connection):
+        connection.close_cursors()
     try:
         if commit:
             db.execute(COMMIT)
