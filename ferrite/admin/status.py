@@ -78,6 +78,7 @@ async def read_status(source: Source, dead: Counter[str], paused: Collection[str
             oldest_age=max(0, now - depth.oldest_due_at) if depth.backlog else None,
             running=min(running, depth.backlog) + sum(lane.running for lane in in_memory),
             behind_keys=depth.behind,
+            limited=depth.limited,
             unserved=sum(count for address, count in depth.ready.items() if address not in served),
             retrying=depth.retrying,
             scheduled=depth.later,

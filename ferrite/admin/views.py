@@ -38,6 +38,8 @@ class QueueInfo:
     running: int
     #: Of the backlog: waiting for an earlier delivery with the same key.
     behind_keys: int
+    #: Of the backlog: waiting for a slot of a rate or concurrency limit.
+    limited: int
     #: Of the backlog: ready, for a handler or route that no live host has.
     unserved: int
     retrying: int

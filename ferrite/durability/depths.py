@@ -17,6 +17,7 @@ class Depth:
     #: The deliveries that any host may claim, or has claimed, by address.
     ready: Counter[str] = field(default_factory=Counter)
     behind: int = 0
+    limited: int = 0
     #: Timers that have run out, and that no host has made ready yet.
     due: int = 0
     retrying: int = 0
@@ -25,14 +26,15 @@ class Depth:
 
     @property
     def backlog(self) -> int:
-        return self.ready.total() + self.behind + self.due
+        return self.ready.total() + self.behind + self.limited + self.due
 
 
 async def measure(store: MessageStore, now: float) -> tuple[dict[str, Depth], bool]:
     """Each queue's depth, and whether there were more timers than `MOST_TIMERS` to count."""
-    ready, behind, timers = await asyncio.gather(
+    ready, behind, limited, timers = await asyncio.gather(
         store.fetch(_SQL.ready),
         store.fetch(_SQL.behind),
+        store.fetch(_SQL.limited),
         store.fetch(_SQL.timers, now, MOST_TIMERS),
     )
     depths: dict[str, Depth] = defaultdict(Depth)
@@ -45,6 +47,8 @@ async def measure(store: MessageStore, now: float) -> tuple[dict[str, Depth], bo
         waiting_since(queue, due_at).ready[address] = count
     for queue, count, due_at in behind:
         waiting_since(queue, due_at).behind = count
+    for queue, count, due_at in limited:
+        waiting_since(queue, due_at).limited = count
     for queue, state, is_due, count, due_at in timers:
         if is_due:
             waiting_since(queue, due_at).due += count

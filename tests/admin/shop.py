@@ -3,7 +3,7 @@
 import asyncio
 from dataclasses import dataclass, field
 
-from ferrite import Command, Event, Retry
+from ferrite import Command, Event, Retry, Saga
 
 
 @dataclass(frozen=True)
@@ -51,3 +51,19 @@ async def eventually(read):
         while not (found := await read()):
             await asyncio.sleep(0.01)
     return found
+
+
+@dataclass
+class Delivery:
+    parcels: int = 0
+    door_code: str = field(default="1234-5678", repr=False)
+
+
+async def track(event: Shipped, saga: Saga[Delivery]) -> None:
+    saga.state.parcels += 1
+    if saga.state.parcels == 2:
+        saga.complete()
+
+
+def with_saga(builder):
+    return builder.saga(Delivery, name="delivery", key="order", started_by=Shipped).handler(track)

@@ -6,7 +6,7 @@ from ferrite import Ferrite, HostStateError, NotFoundError, StoreError
 from ferrite.admin import Admin
 from ferrite.durability import depths, heartbeat
 from ferrite.testing import ManualClock
-from tests.admin.shop import Bank, Charge, Shipped, eventually, shop
+from tests.admin.shop import Bank, Charge, Shipped, eventually, shop, with_saga
 
 
 async def test_looking_leaves_no_trace(database):
@@ -172,3 +172,43 @@ async def test_a_host_with_no_store_shows_what_is_in_memory():
     with pytest.raises(HostStateError, match="no message store"):
         async with admin.connected():
             pass
+
+
+async def test_a_queue_is_paused_and_resumed_from_outside(database):
+    bank = Bank()
+    async with (
+        shop(database.builder(), bank).build() as host,
+        Admin(shop(database.builder()).build()).connected() as admin,
+    ):
+        await admin.queues.pause("payments")
+        await host.bus.send(Charge("a"))
+        await host.bus.wait_until_settled()
+        assert (await admin.status()).problems == ["Queue 'payments' is paused, with 1 waiting."]
+        await admin.queues.resume("payments")
+        await host.bus.wait_until_settled()
+        assert bank.charged == ["a"]
+        with pytest.raises(NotFoundError):
+            await admin.queues.pause("paymnets")
+
+
+async def test_a_host_counts_only_for_the_queues_it_was_started_with(database):
+    host = shop(database.builder()).build()
+    await host.start(queues=["payments"])
+    async with host:
+        [live] = await eventually(Admin(host).hosts)
+    assert (live.queues, live.addresses) == (["payments"], ["admin.charge.v1"])
+
+
+async def test_sagas(database):
+    async with with_saga(shop(database.builder())).build() as host:
+        for order in ("a_1", "b/2", "b/2"):
+            await host.bus.publish(Shipped(order))
+        await host.bus.wait_until_settled()
+        sagas = Admin(host).sagas
+        first = await sagas.list(limit=1)
+        assert first.items[0].state == {"parcels": 1, "door_code": "********"}
+        done = [await sagas.show("delivery", "b/2")]
+        assert (await sagas.list(after=first.next)).items == done
+        assert (await sagas.list(status="completed")).items == done
+        with pytest.raises(NotFoundError):
+            await sagas.show("delivery", "c\x00")

@@ -8,13 +8,14 @@ FROM (
 ) AS counted JOIN ferrite.deliveries AS head ON head.seq = counted.seq;
 
 -- name: behind
--- In the line of a key or of a limit.
-SELECT queue, count(*), min(due_at) FROM (
-    SELECT queue, due_at FROM ferrite.deliveries WHERE state = 'behind'
-    UNION ALL
-    SELECT queue, due_at FROM ferrite.deliveries WHERE state = 'limited'
-) AS in_line
-GROUP BY queue;
+SELECT queue, count(*), min(due_at) FROM ferrite.deliveries WHERE state = 'behind' GROUP BY queue;
+
+-- name: limited
+SELECT head.queue, CAST(sum(counted.n) AS bigint), min(head.due_at)
+FROM (
+    SELECT count(*) AS n, min(seq) AS seq FROM ferrite.deliveries WHERE state = 'limited' GROUP BY line
+) AS counted JOIN ferrite.deliveries AS head ON head.seq = counted.seq
+GROUP BY head.queue;
 
 -- name: timers
 -- The index of timers has no queue, so this reads rows, and stops at the soonest $2.
