@@ -10,7 +10,7 @@ from ferrite.contracts.errors import HostStateError, WiringError
 from ferrite.contracts.messages import Event, wire_names
 from ferrite.contracts.store import ADVANCE, MessageStore, StaleSubscriptionsError
 from ferrite.contracts.transaction import Transaction
-from ferrite.contracts.writes import FanOut, NewDelivery, Parcel, Write
+from ferrite.contracts.writes import FanOut, NewDelivery, Parcel, SaveRecord, Write
 from ferrite.dispatch.registry import Registry
 from ferrite.dispatch.scope import Scope, holds_transaction
 from ferrite.durability.committer import Committer, Seqs
@@ -47,8 +47,8 @@ class StoreOutbox:
         #: Each describes work that is due, but that its feature has yet to store.
         self.unstored: list[Callable[[], Iterable[str]]] = []
         self._registry = registry
-        # An id that a caller's open transaction has used makes the next use wait for that
-        # transaction, which must not hold up completions.
+        # An id or a record that a caller's open transaction has used makes the next use wait for
+        # that transaction, which must not hold up completions.
         self._inbox_committer = Committer(self.store)
         # By message type: where it goes, and whether its id can come back.
         self._targets: dict[type, tuple[Sequence[Subscription], bool]] = {}
@@ -134,7 +134,7 @@ class StoreOutbox:
         try:
             if within is not None:
                 seqs = await within.commit(writes)
-            elif any(each.receipt for each in deliveries):
+            elif any(each.receipt for each in deliveries) or SaveRecord in map(type, writes):
                 seqs = await self._inbox_committer.write(writes)
             else:
                 seqs = await worker.committer.write(writes)

@@ -145,3 +145,21 @@ async def test_changes_in_a_callers_transaction_share_its_fate(database, ending,
         finally:
             await connection.close()
         assert (await host.bus.invoke(Read("a"))).total == total
+
+
+@pytest.mark.parametrize("database", ["postgres"], indirect=True)  # SQLite has one writer anyway.
+async def test_a_saga_in_a_callers_open_transaction_holds_up_no_plain_send(database):
+    blocked = "SELECT 1 FROM pg_locks WHERE NOT granted"
+    async with tabs(database.builder()).build() as host:
+        await start(host, "a")
+        connection = await database.connect()
+        try:
+            async with connection.transaction(), asyncio.timeout(5):
+                await host.bus.invoke(Add("a"), transaction=connection)
+                rival = asyncio.create_task(host.bus.invoke(Add("a")))
+                while not await connection.fetch(blocked):
+                    await asyncio.sleep(0.01)
+                await host.bus.send(Close("a"), delay=3600)
+        finally:
+            await connection.close()
+        assert await rival == 2

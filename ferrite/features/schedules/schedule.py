@@ -106,7 +106,7 @@ class Schedule(Part):
         while True:
             now = self._now()
             record = await read_record(self._durability.store, KIND, name)
-            kept = from_json(record.body) if record else {"rule": None, "last": now}
+            kept: dict[str, Any] = from_json(record.body) if record else {"rule": None, "last": now}
             due = []
             if record is None or (starting and kept["rule"] != str(rule)):
                 # A new rule has missed nothing.
