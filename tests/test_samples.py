@@ -7,6 +7,16 @@ from pathlib import Path
 import pytest
 
 OUTPUT = {
+    "checkout": [
+        "shipped kettle",
+        "refunded payment-2",
+        "four days pass",
+        "cancelled lamp",
+        "refunded payment-3",
+        "kettle is shipped",
+        "piano is refunded",
+        "lamp is cancelled",
+    ],
     "quickstart": [
         "added: todo 1",
         "refused: a todo needs a title",

@@ -1,0 +1,1 @@
+"""An order saga with payment, a timeout and compensation."""
