@@ -3,7 +3,8 @@
 import asyncio
 import sys
 import traceback
-from collections.abc import Awaitable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
+from functools import partial
 from itertools import dropwhile
 from typing import Any, Literal
 
@@ -95,6 +96,10 @@ class Dispatcher:
                     return Ended.ABANDONED
                 return after_failure(endpoint.handler.retry, error, failures + 1)
         return DONE if completion is None else Ended.COMMITTED
+
+    def wrap_attempts(self, around: Callable[..., Awaitable[Outcome]]) -> None:
+        """At build: have `attempt(*args)` call `around(attempt, *args)`."""
+        self.attempt = partial(around, self.attempt)  # type: ignore[method-assign]
 
     async def invoke(self, endpoint: Endpoint, envelope: Envelope, transaction: object) -> Any:
         """Run a chain in the caller's task, again where a retry rule says so."""

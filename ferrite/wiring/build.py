@@ -7,7 +7,7 @@ from ferrite.durability.parcels import Packer
 from ferrite.wiring import durable, tracing
 from ferrite.wiring.agents import make_agents
 from ferrite.wiring.assembly import Assembly
-from ferrite.wiring.flow_control import attach_flow_control, offer_envelopes
+from ferrite.wiring.flow_control import attach_flow_control, listener_breakers, offer_envelopes
 from ferrite.wiring.host import Host
 from ferrite.wiring.routes import declare_routes, wire_routes
 from ferrite.wiring.sagas import SagaWiring
@@ -24,6 +24,7 @@ def build(spec: Spec) -> Host:
     parts: list[Part] = [durability] if durability else []
     sagas = SagaWiring(assembly, durability)
     offer_envelopes(assembly)
+    parts += listener_breakers(assembly)
     declare_routes(assembly)
 
     assembly.wire()
@@ -36,7 +37,7 @@ def build(spec: Spec) -> Host:
         parts.append(Heartbeat(durability.worker, flow_control.placement.serves))
     parts += wire_routes(assembly, durability, packer)
     parts += make_schedules(assembly, durability)
-    parts += flow_control.parts if flow_control else ()
+    parts += flow_control.finish() if flow_control else ()
     parts += make_agents(assembly, lambda: host.bus)
     parts += tracing.instrument(assembly, durability)
     if assembly.problems:

@@ -198,6 +198,7 @@ class Builder:
         default_type: type[Message] | None = None,
         prefetch: int = 256,
         max_backlog: int = 10_000,
+        breaker: CircuitBreaker | None = None,
     ) -> Self:
         """Take messages from a queue, bound to the exchanges in `bind` for the types handled."""
         if count(prefetch, "prefetch") > 65_535:
@@ -210,6 +211,7 @@ class Builder:
             default_type and message_class(default_type, "default_type="),
             prefetch,
             count(max_backlog, "max_backlog"),
+            None if breaker is None else checked(breaker, CircuitBreaker, "breaker"),
         )
         self._spec.listeners.append(listener)
         return self

@@ -7,11 +7,10 @@ from ferrite.contracts.lifetime import Part
 from ferrite.contracts.messages import Event
 from ferrite.dispatch.chain import Endpoint, Handler
 from ferrite.dispatch.injection import FromEnvelope, Provider
-from ferrite.dispatch.lanes import Lane
 from ferrite.durability.jobs import Consumer
 from ferrite.durability.runtime import Durability
 from ferrite.features.flow_control.batches import Batcher, envelopes_of
-from ferrite.features.flow_control.breaker import Breaker, Breakers
+from ferrite.features.flow_control.breakers import QueueBreakers, guard_listeners
 from ferrite.features.flow_control.limits import Limiter
 from ferrite.features.flow_control.placement import Placement
 from ferrite.features.flow_control.queues import Queues
@@ -23,6 +22,12 @@ from ferrite.wiring.assembly import Assembly
 def offer_envelopes(assembly: Assembly) -> None:
     """Before `Assembly.wire`: let a batch handler ask for its events' envelopes."""
     assembly.services.add_built_in(list[Envelope], FromEnvelope(envelopes_of))
+
+
+def listener_breakers(assembly: Assembly) -> list[Part]:
+    """Before any consumer is made. These need no store, since the broker keeps what waits."""
+    settings = {each.uri: each.breaker for each in assembly.spec.listeners if each.breaker}
+    return [guard_listeners(assembly.dispatcher, settings)] if settings else []
 
 
 def attach_flow_control(assembly: Assembly, durability: Durability | None) -> "FlowControl | None":
@@ -40,19 +45,21 @@ class FlowControl:
         self.queues = Queues(durability, assembly.queues)
         self.placement = Placement(durability.worker, assembly.queues)
         self._limiter = Limiter(durability)
-        self._breakers = Breakers(durability)
-        self._by_lane: dict[Lane, Breaker] = {}
+        self._breakers = QueueBreakers(durability, assembly.spec.breakers)
+        self._consumers = durability.worker.consumers
         self._batchers: dict[Handler, Batcher] = {}
         for handler, spec in assembly.specs.items():
-            lane, queue = handler.lane, handler.lane.queue.name
-            if queue in assembly.spec.breakers and lane not in self._by_lane:
-                name = f"handler {handler.name}" if queue == "default" else f"queue {queue}"
-                self._by_lane[lane] = self._breakers.add(name, assembly.spec.breakers[queue])
             if handler in assembly.batched:
-                settings = spec.batch or Batch()
-                self._batchers[handler] = Batcher(assembly.dispatcher, durability, settings, lane)
-        self.parts: list[Part] = [self._limiter, self._breakers, *self._batchers.values()]
+                self._batchers[handler] = Batcher(
+                    assembly.dispatcher, durability, spec.batch or Batch(), handler.lane
+                )
         durability.handlers.adapters.append(self._adapt)
+
+    def finish(self) -> list[Part]:
+        """Once routes have their consumers too: give the parts to start."""
+        for consumer in self._consumers.values():
+            self._breakers.guard(consumer)
+        return [self._limiter, self._breakers, *self._batchers.values()]
 
     def _adapt(self, endpoint: Endpoint, consumer: Consumer) -> Consumer:
         spec = self._assembly.specs[endpoint.handler]
@@ -60,8 +67,7 @@ class FlowControl:
             consumer = batcher.adapt(endpoint, consumer)
         if spec.limits:
             self._limiter.limit(endpoint, consumer, spec.limits)
-        if breaker := self._by_lane.get(endpoint.lane):
-            self._breakers.guard(consumer, breaker)
+        self._breakers.guard(consumer)
         if spec.requires:
             self.placement.require(consumer.addresses, spec.requires)
         return consumer

@@ -6,6 +6,7 @@ from typing import Generic, TypeVar
 
 from ferrite.contracts.clock import Duration, seconds
 from ferrite.dispatch.retry import Retry
+from ferrite.features.flow_control.settings import CircuitBreaker
 
 B = TypeVar("B")
 
@@ -31,6 +32,7 @@ class ListenerSpec:
     default_type: type | None
     prefetch: int
     max_backlog: int
+    breaker: CircuitBreaker | None
 
 
 class RouteBuilder(Generic[B]):

@@ -1,23 +1,17 @@
-"""A circuit breaker: this host stops taking some deliveries while too many of them fail."""
+"""A circuit breaker: this host stops running some deliveries while too many of them fail."""
 
+import asyncio
 from collections import Counter, deque
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable
 from typing import Literal
 
-from ferrite.contracts.clock import Timer, seconds
+from ferrite.contracts.clock import Clock, Timer, seconds
 from ferrite.contracts.errors import EncodingError, WiringError
-from ferrite.contracts.lifetime import Check, Health, Part
-from ferrite.contracts.store import EVERYTHING, Claim, NoConnectionError
-from ferrite.contracts.writes import Settlement
+from ferrite.contracts.store import NoConnectionError
 from ferrite.dispatch.outcomes import Dead, Ended, Outcome, PutOff, Retrying, log
 from ferrite.dispatch.retry import Retry
 from ferrite.durability.capacity import ANY_NUMBER
-from ferrite.durability.jobs import Consumer
-from ferrite.durability.runtime import Durability
-from ferrite.durability.worker import Worker
 from ferrite.features.flow_control.settings import CircuitBreaker
-
-Attempt = Callable[[Claim, Settlement], Awaitable[Outcome]]
 
 # The window moves in this many steps, so its memory does not grow with the traffic.
 _STEPS = 20
@@ -26,14 +20,21 @@ _NOT_EVIDENCE = (EncodingError, WiringError, NoConnectionError)
 
 
 class Breaker:
-    def __init__(self, name: str, settings: CircuitBreaker, worker: Worker) -> None:
+    """`on_relent` is called whenever it lets more through than before."""
+
+    def __init__(
+        self, name: str, settings: CircuitBreaker, clock: Clock, on_relent: Callable[[], None]
+    ) -> None:
         self.name = name
         self._settings = settings
-        self._worker = worker
+        self._clock = clock
+        self._on_relent = on_relent
         self._window = seconds(settings.window, "window")
         self._pause = seconds(settings.pause, "pause")
         self._counts = Retry(on=settings.on).matches
         self._timer: Timer | None = None
+        self._probe_at = 0.0
+        self._probed = asyncio.Event()
         self.reset()
 
     def reset(self) -> None:
@@ -42,26 +43,29 @@ class Breaker:
         self.state: Literal["closed", "open", "half open", "probing"] = "closed"
         # Each step's start, and its attempts by whether they failed.
         self._recent: deque[tuple[float, Counter[bool]]] = deque()
-        self._failed_probes: Counter[int] = Counter()
+        self._failed_probes: Counter[str] = Counter()
 
     @property
     def allowance(self) -> int:
         return ANY_NUMBER if self.state == "closed" else int(self.state == "half open")
 
-    def guard(self, attempt: Attempt) -> Attempt:
-        async def guarded(claim: Claim, completion: Settlement) -> Outcome:
-            if self.state == "half open":
-                return await self._probe(attempt, claim, completion)
-            if self.state != "closed":
-                return PutOff(0)
-            recent = self._recent
-            outcome = await attempt(claim, completion)
-            # An attempt from before an outage must not open the circuit again after it.
-            if self.state == "closed" and recent is self._recent:
-                self._record(self._failed(outcome))
-            return outcome
-
-        return guarded
+    async def run(self, message_id: str, attempt: Callable[[], Awaitable[Outcome]]) -> Outcome:
+        """Make the attempt or, while the circuit is open, put it off until the next probe."""
+        try:
+            while self.state == "probing":
+                await self._probed.wait()
+        except asyncio.CancelledError:
+            return Ended.ABANDONED
+        if self.state == "open" and (left := self._probe_at - self._clock.time()) > 1e-6:
+            return PutOff(left)
+        if self.state != "closed":
+            return await self._probe(message_id, attempt)
+        recent = self._recent
+        outcome = await attempt()
+        # An attempt from before an outage must not open the circuit again after it.
+        if self.state == "closed" and recent is self._recent:
+            self._record(self._failed(outcome))
+        return outcome
 
     def _failed(self, outcome: Outcome) -> bool | None:
         """None where the outcome shows neither way."""
@@ -78,7 +82,7 @@ class Breaker:
     def _record(self, failed: bool | None) -> None:
         if failed is None:
             return
-        now, recent = self._worker.clock.time(), self._recent
+        now, recent = self._clock.time(), self._recent
         while recent and recent[0][0] <= now - self._window:
             recent.popleft()
         if not recent or recent[-1][0] <= now - self._window / _STEPS:
@@ -90,70 +94,36 @@ class Breaker:
             if total >= self._settings.minimum and failures / total >= self._settings.failure_rate:
                 self._open(f"{failures} of {total} attempts failed")
 
-    async def _probe(self, attempt: Attempt, claim: Claim, completion: Settlement) -> Outcome:
-        self.state = "probing"
+    async def _probe(self, message_id: str, attempt: Callable[[], Awaitable[Outcome]]) -> Outcome:
+        assert self._timer is not None
+        self._timer.cancel()
+        self.state, self._probed = "probing", asyncio.Event()
         outcome: Outcome = Ended.ABANDONED
         try:
-            outcome = await attempt(claim, completion)
+            outcome = await attempt()
         finally:
+            self._probed.set()
             if (failed := self._failed(outcome)) is None:
                 self._half_open()
         if failed is False:
             log.info("The circuit breaker of %s is closed again", self.name)
             self.reset()
-            self._worker.wake((EVERYTHING,))
+            self._on_relent()
         elif failed:
             assert isinstance(outcome, Retrying | Dead)
-            self._open(f"its probe, id {claim.message_id!r}, raised {outcome.error!r}")
+            self._open(f"its probe, id {message_id!r}, raised {outcome.error!r}")
             # No attempt is used, or a long outage would bury one message after another. But the
             # fault may be the message's own, so it steps aside for longer each time.
-            times = self._failed_probes[claim.seq]
-            self._failed_probes[claim.seq] += 1
+            times = self._failed_probes[message_id]
+            self._failed_probes[message_id] += 1
             return PutOff(self._pause * 2**times if times else 0)
         return outcome
 
     def _open(self, reason: str) -> None:
         log.warning("The circuit breaker of %s opens for %g s: %s", self.name, self._pause, reason)
-        self.state, clock = "open", self._worker.clock
-        self._timer = clock.call_at(clock.time() + self._pause, self._half_open)
+        self.state, self._probe_at = "open", self._clock.time() + self._pause
+        self._timer = self._clock.call_at(self._probe_at, self._half_open)
 
     def _half_open(self) -> None:
         self.state = "half open"
-        self._worker.wake((EVERYTHING,))
-
-
-class Breakers(Part):
-    """A host's breakers, and the consumers that each one stops."""
-
-    def __init__(self, durability: Durability) -> None:
-        self._worker = durability.worker
-        self._all: list[Breaker] = []
-        self._by_address: dict[str, Breaker] = {}
-        durability.outbox.parked.append(self._parked)
-
-    def add(self, name: str, settings: CircuitBreaker) -> Breaker:
-        self._all.append(breaker := Breaker(name, settings, self._worker))
-        return breaker
-
-    def guard(self, consumer: Consumer, breaker: Breaker) -> None:
-        consumer.attempt = breaker.guard(consumer.attempt)
-        self._by_address |= dict.fromkeys(consumer.addresses, breaker)
-        self._worker.gates.add(self._gate)
-
-    def _gate(self, consumer: Consumer) -> int:
-        breaker = self._by_address.get(consumer.addresses[0])
-        return ANY_NUMBER if breaker is None else breaker.allowance
-
-    async def _parked(self) -> Iterable[str]:
-        if not self._worker.clock.manual:
-            return ()  # The pause passes by itself, as a backoff does.
-        return [address for address, each in self._by_address.items() if each.state == "open"]
-
-    async def close(self) -> None:
-        for breaker in self._all:
-            breaker.reset()
-
-    async def report(self, health: Health) -> None:
-        # Always ok: restarting this host would mend nothing that it calls.
-        for breaker in self._all:
-            health.checks[f"circuit breaker of {breaker.name}"] = Check(True, breaker.state)
+        self._on_relent()
