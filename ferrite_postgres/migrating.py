@@ -20,6 +20,12 @@ def scripts(migrations: list[str], schema: str) -> list[str]:
     return [in_schema(step, schema) for step in (SQL.create_migrations, *steps)]
 
 
+def standalone_scripts(schema: str) -> list[str]:
+    """Each migration as one script, to run by other means."""
+    first, *rest = ("\n".join(scripts([each], schema)) for each in MIGRATIONS)
+    return [f'CREATE SCHEMA IF NOT EXISTS "{schema}";\n{first}', *rest]
+
+
 async def migrate(connection: "asyncpg.Connection[Any]", schema: str, allowed: bool) -> None:
     # READ COMMITTED, so that a host that waited for the lock sees what the one before it did.
     async with connection.transaction(isolation="read_committed"):

@@ -27,7 +27,7 @@ from ferrite.durability.queries import checked_schema
 from ferrite.durability.worker import cancel
 from ferrite_postgres.floors import Floors
 from ferrite_postgres.listener import Listener
-from ferrite_postgres.migrating import SQL, in_schema, migrate
+from ferrite_postgres.migrating import SQL, in_schema, migrate, standalone_scripts
 from ferrite_postgres.server import FAILURES, Server
 from ferrite_postgres.statement import Shape, compose, payload, render, with_commit
 
@@ -103,6 +103,9 @@ class PostgresMessageStore:
         )
         other._server = self._server
         return other
+
+    def migrations(self) -> Sequence[str]:
+        return standalone_scripts(self.schema)
 
     async def open(self, clock: Clock, wake: Callable[[Collection[str]], None] | None) -> None:
         if self._upkeep is not None:

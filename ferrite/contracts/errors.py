@@ -62,6 +62,10 @@ class StoreError(FerriteError):
     """The message store is unreachable, misconfigured or refused an operation."""
 
 
+class SchemaError(StoreError):
+    """The store's schema is missing, or of another version."""
+
+
 class ConflictError(StoreError):
     """Another attempt changed the same state first, so this one wrote nothing."""
 

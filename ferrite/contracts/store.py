@@ -79,6 +79,9 @@ class MessageStore(Protocol):
     def beside(self, schema: str) -> "MessageStore":
         """An unopened store on another schema of this one's database."""
 
+    def migrations(self) -> Sequence[str]:
+        """For each version of the schema, the script that makes it from the one before."""
+
     async def open(self, clock: Clock, wake: Callable[[Collection[str]], None] | None) -> None:
         """Connect and migrate. `wake` is called with what others `announce`."""
 

@@ -10,7 +10,7 @@ import re
 from importlib.resources import files
 from types import SimpleNamespace
 
-from ferrite.contracts.errors import StoreError
+from ferrite.contracts.errors import SchemaError
 
 
 def load_queries(module: str, file: str) -> SimpleNamespace:
@@ -33,12 +33,12 @@ def load_migrations(module: str) -> list[str]:
 def missing_migrations(known: list[str], applied: int, migrate: bool, place: str) -> list[str]:
     """The scripts to run on a schema at version `applied`, or an error if none may be."""
     if applied > len(known):
-        raise StoreError(
+        raise SchemaError(
             f"{place} is at version {applied}, newer than the {len(known)} that this Ferrite "
             "knows. Upgrade ferrite-bus on this host."
         )
     if applied < len(known) and not migrate:
-        raise StoreError(
+        raise SchemaError(
             f"{place} is at version {applied}, but this Ferrite needs {len(known)}. Run "
             "`ferrite db migrate`, or start one host without migrate=False."
         )

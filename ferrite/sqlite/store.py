@@ -26,7 +26,7 @@ from ferrite.durability.outbox import require_free_writer
 from ferrite.durability.queries import checked_schema
 from ferrite.durability.worker import cancel
 from ferrite.sqlite.connection import Connection, on_thread
-from ferrite.sqlite.operations import BEGIN, COMMIT, ROLLBACK, SQL, Operations
+from ferrite.sqlite.operations import BEGIN, COMMIT, MIGRATIONS, ROLLBACK, SQL, Operations, scripts
 
 if TYPE_CHECKING:
     from sqlalchemy.ext.asyncio import async_sessionmaker
@@ -89,6 +89,9 @@ class SqliteMessageStore:
             migrate=self.migrate,
             poll_interval=self.poll_interval,
         )
+
+    def migrations(self) -> Sequence[str]:
+        return ["\n".join(scripts([each], self.schema)) for each in MIGRATIONS]
 
     async def open(self, clock: Clock, wake: Callable[[Collection[str]], None] | None) -> None:
         if self._writer is not None:
