@@ -3,7 +3,8 @@
 import asyncio
 from collections.abc import Callable
 
-from aiormq.abc import AbstractChannel, AbstractConnection, ChannelFrame, DeliveredMessage
+from aiormq import Channel
+from aiormq.abc import AbstractConnection, ChannelFrame, DeliveredMessage
 from aiormq.exceptions import ChannelAccessRefused
 from pamqp.commands import Basic
 
@@ -18,7 +19,7 @@ from ferrite_amqp.topology import Topology
 class _Acknowledger:
     """Acknowledges a channel's deliveries once in each turn of the event loop."""
 
-    def __init__(self, channel: AbstractChannel) -> None:
+    def __init__(self, channel: Channel) -> None:
         self.channel = channel
         self._finished: list[int] = []
         # Every tag up to `_through` has been acknowledged, and so have those in `_beyond`.
@@ -93,7 +94,7 @@ class Inlet(Link):
         for exchange in self._exchanges:
             await self._topology.bind(client, self._queue, exchange, keys)
 
-    async def prepare(self, channel: AbstractChannel) -> None:
+    async def prepare(self, channel: Channel) -> None:
         acknowledger = self._acknowledger = _Acknowledger(channel)
         names = frozenset(self._listening.names)
 

@@ -3,9 +3,10 @@
 import asyncio
 import logging
 from contextlib import suppress
-from typing import NoReturn
+from typing import NoReturn, cast
 
-from aiormq.abc import AbstractChannel, AbstractConnection
+from aiormq import Channel
+from aiormq.abc import AbstractConnection
 
 from ferrite.contracts.lifetime import Check
 from ferrite.contracts.transport import TransportError
@@ -27,9 +28,9 @@ class Link:
         self.name = name
         self.connection = connection
         self.check = Check(False, "connecting")
-        self.channel: AbstractChannel | None = None
+        self.channel: Channel | None = None
         self.up = asyncio.Event()
-        self._opened: AbstractChannel | None = None
+        self._opened: Channel | None = None
         self._spoiled: asyncio.Future[str] = asyncio.Future()
         self._first_try: asyncio.Future[BaseException | None] = asyncio.Future()
         self._tasks = [spawn(self._supervise())]
@@ -37,13 +38,13 @@ class Link:
     async def declare(self, client: AbstractConnection) -> None:
         """Make or check what the channel will use."""
 
-    async def prepare(self, channel: AbstractChannel) -> None:
+    async def prepare(self, channel: Channel) -> None:
         """Set up a new channel."""
 
     async def keep_up(self, client: AbstractConnection) -> None:
         """Called every few heartbeats while the channel is open."""
 
-    def reopen(self, channel: AbstractChannel, reason: str) -> None:
+    def reopen(self, channel: Channel, reason: str) -> None:
         """Give up a channel, unless that has been done."""
         if channel is self._opened and not self._spoiled.done():
             self._spoiled.set_result(reason)
@@ -78,7 +79,7 @@ class Link:
         try:
             async with asyncio.timeout(_SETUP_TIMEOUT):
                 await self.declare(client)
-                channel = await client.channel(frame_buffer_size=1024)
+                channel = cast(Channel, await client.channel(frame_buffer_size=1024))
                 self._opened, self._spoiled = channel, asyncio.Future()
                 await self.prepare(channel)
             if self._first_try.done():
@@ -100,7 +101,7 @@ class Link:
                     await channel.close()
                 timer.cancel()
 
-    async def _serve(self, client: AbstractConnection, channel: AbstractChannel) -> NoReturn:
+    async def _serve(self, client: AbstractConnection, channel: Channel) -> NoReturn:
         closing = channel.closing
         ends, interval = (closing, self._spoiled), self.connection.broker.heartbeat * 4
         while not (await asyncio.wait(ends, timeout=interval, return_when="FIRST_COMPLETED"))[0]:

@@ -4,8 +4,8 @@ import asyncio
 import re
 from collections.abc import Awaitable, Callable
 
-from aiormq import exceptions
-from aiormq.abc import AbstractChannel, AbstractConnection, DeliveredMessage
+from aiormq import Channel, exceptions
+from aiormq.abc import AbstractConnection, DeliveredMessage
 
 from ferrite.contracts.lifetime import Check
 from ferrite.contracts.transport import Packet, TransportError, UnroutableError
@@ -38,7 +38,7 @@ class Outlet(Link):
         if self._declare is not None:
             await self._declare(client)
 
-    async def prepare(self, channel: AbstractChannel) -> None:
+    async def prepare(self, channel: Channel) -> None:
         if (on_reply := self._on_reply) is not None:
 
             async def receive(message: DeliveredMessage) -> None:

@@ -54,7 +54,7 @@ class Topology:
             )
 
     async def any_queue(self, client: AbstractConnection, name: str) -> None:
-        """For a sender. A queue's settings are its listener's affair, so one that exists will do."""
+        """For a sender. A queue's settings are its listener's affair, so any will do."""
         if not await self._exists(client, name):
             await self.queue(client, name)
 

@@ -25,19 +25,9 @@ TRACEBACK = "ferrite-traceback"
 FAILED_HANDLER = "ferrite-failed-handler"
 ATTEMPTS = "ferrite-attempts"
 
-_OWN = {
-    KEY,
-    CAUSATION,
-    PRIORITY,
-    EXPIRES_AT,
-    ERROR_TYPE,
-    ERROR,
-    TRACEBACK,
-    FAILED_HANDLER,
-    ATTEMPTS,
-}
+_CAUSE = (ERROR_TYPE, ERROR, TRACEBACK, FAILED_HANDLER, ATTEMPTS)
 # RabbitMQ routes by CC and BCC, and closes the channel if they are text.
-_RESERVED = frozenset({*_OWN, "CC", "BCC"})
+_RESERVED = frozenset({KEY, CAUSATION, PRIORITY, EXPIRES_AT, *_CAUSE, "CC", "BCC"})
 # AMQP cuts longer names short, and all headers must fit in one frame of 128 KiB.
 _NAME_LIMIT = 128
 _HEADERS_LIMIT = 64 * 2**10
