@@ -9,7 +9,7 @@ from uuid import UUID
 
 from ferrite.contracts.clock import Duration, seconds
 from ferrite.contracts.envelope import Envelope, blank, enclose
-from ferrite.contracts.errors import HostStateError
+from ferrite.contracts.errors import HostStateError, WiringError
 from ferrite.contracts.messages import Command, Event, Query, StreamQuery, require_kind
 from ferrite.contracts.options import NO_OPTIONS, Options, SendOptions
 from ferrite.dispatch.chain import Endpoint
@@ -143,6 +143,11 @@ class Bus:
         dispatcher.require_running()
         envelope = enclose(message, options)
         if remote := dispatcher.remotes.get(type(message)):
+            if transaction is not None:
+                raise WiringError(
+                    f"{type(message).__name__} is handled by another application, which cannot "
+                    "join your transaction. Use bus.send(..., transaction=), or leave it out."
+                )
             return await remote(envelope)
         endpoint = dispatcher.registry.only(type(message))
         # A store's conflicts, like retry rules, need the loop in `Dispatcher.invoke`.
