@@ -137,11 +137,12 @@ class _Drawing:
                     crossing = [Edge(source, target, uri) for target, _ in ends]
                     self.edges += crossing or [Edge(source, self._address(uri))]
         for manifest in manifests:
-            for listener in manifest.listeners:
-                for name in listener.takes:
-                    target = self._messages[manifest.application, name]
-                    if (target, listener.uri) not in fed:
-                        self.edges.append(Edge(self._address(listener.uri), target))
+            # A listener would take the application's own messages too, which is not worth drawing.
+            for message in (each for each in manifest.messages if not manifest.sends(each)):
+                target = self._messages[manifest.application, message.name]
+                for uri in manifest.listeners_of(message.name):
+                    if (target, uri) not in fed:
+                        self.edges.append(Edge(self._address(uri), target))
 
     def _node(self, label: str, kind: NodeKind, application: str | None) -> str:
         self.nodes.append(Node(f"n{len(self.nodes)}", label, kind, application))

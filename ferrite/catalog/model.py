@@ -109,5 +109,13 @@ class Manifest(_Entry):
         """The message that reads bodies sent under this wire name."""
         return next((each for each in self.messages if each.named and name in each.names), None)
 
+    def sends(self, message: MessageEntry) -> bool:
+        """Whether this application is known to be a source of the message."""
+        emitted = [each.emits for each in self.handlers] + [each.emits for each in self.senders]
+        return bool(message.routes) or any(message.name in each for each in emitted)
+
+    def listeners_of(self, name: str) -> list[str]:
+        return [each.uri for each in self.listeners if name in each.takes]
+
     def handlers_of(self, name: str) -> list[HandlerEntry]:
         return [each for each in self.handlers if name in each.takes]

@@ -2,20 +2,28 @@
 
 import inspect
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any
 
 from ferrite.catalog.model import (
     HandlerEntry,
+    ListenerEntry,
     Manifest,
     MessageEntry,
     MessageKind,
+    SagaEntry,
     SenderEntry,
 )
 from ferrite.catalog.schemas import schema_of
 from ferrite.contracts.messages import Command, Event, Query, StreamQuery, reply_type, wire_names
+from ferrite.contracts.transport import Listening
 from ferrite.dispatch.chain import Handler
 from ferrite.durability.json_codec import JsonCodec
+from ferrite.features.sagas.saga import Saga
+from ferrite.routing.amqp_names import sources
+from ferrite.wiring.annotations import alternatives, class_of
 from ferrite.wiring.host import Host
+from ferrite.wiring.signatures import read_signature
 
 _KINDS: dict[type, MessageKind] = {
     Command: "command",
@@ -34,28 +42,30 @@ class Wiring:
     def __init__(self, host: Host) -> None:
         self.assembly = assembly = host._assembly
         self._codec = JsonCodec()
+        self._routes = [each for each in assembly.spec.routes if each.uri]
         #: What each handler, and each other sender by its name, is declared to emit.
         self._declared: dict[Handler | str, list[type]] = defaultdict(list)
-        for each in assembly.spec.emissions:
-            handlers = [
-                handler
-                for handler in assembly.specs
-                if (isinstance(each.by, str) and each.by == handler.name) or each.by == handler.fn
-            ]
-            name = each.by if isinstance(each.by, str) else getattr(each.by, "__qualname__", "app")
-            senders: list[Handler | str] = [*handlers] or [name]
-            for sender in senders:
-                self._declared[sender] += each.types
+        for schedule in assembly.spec.schedules:
+            made = map(class_of, alternatives(read_signature(schedule.make, []).returns))
+            self._declared[schedule.name] += [k for k in made if k and wire_names(k)]
+        for emission in assembly.spec.emissions:
+            for sender in self._senders(emission.by):
+                self._declared[sender] += emission.types
         #: Every message type, in the order of its name.
         self.names = _names(self._types())
+
+    def _senders(self, by: Callable[..., Any] | str) -> Sequence[Handler | str]:
+        handlers = [each for each in self.assembly.specs if by in (each.name, each.fn)]
+        return handlers or [by if isinstance(by, str) else read_signature(by, []).name]
 
     def _types(self) -> set[type]:
         types = {*self.assembly.message_types()}
         types.update(kind for kinds in self._declared.values() for kind in kinds)
         known = {name for kind in types for name in wire_names(kind)}
-        # A subscriber of a base class hears each named subclass. Of two classes with one name the
+        # A subscriber or route of a base class takes each named subclass. Of two with one name the
         # later is in use, since dataclass(slots=True) leaves the first behind.
-        bases = [k for each in self.assembly.specs for k in each.takes if issubclass(k, Event)]
+        taken = (kind for each in self.assembly.specs for kind in each.takes)
+        bases = [kind for kind in (*taken, *self.assembly.routed) if issubclass(kind, Event)]
         found = {wire_names(k)[0]: k for base in bases for k in _descendants(base) if wire_names(k)}
         return types | {kind for name, kind in found.items() if name not in known}
 
@@ -66,8 +76,16 @@ class Wiring:
             for endpoint in self.assembly.registry[kind]:
                 taken[endpoint.handler].append(kind)
         handlers = [self._handler(each, taken[each]) for each in self.assembly.specs]
+        schedules = {each.name for each in spec.schedules}
+        sagas = [
+            SagaEntry(name=s.name, state=schema_of(s.state_type, self._codec)) for s in spec.sagas
+        ]
         senders = [
-            SenderEntry(name=name, emits=self._listed(kinds))
+            SenderEntry(
+                name=name,
+                kind="schedule" if name in schedules else "sender",
+                emits=self._listed(kinds),
+            )
             for name, kinds in self._declared.items()
             if isinstance(name, str)
         ]
@@ -78,13 +96,27 @@ class Wiring:
             messages=tuple(map(self._message, self.names)),
             handlers=tuple(sorted(handlers, key=lambda each: (each.name, each.takes))),
             senders=tuple(sorted(senders, key=lambda each: each.name)),
+            listeners=tuple(self.listeners()),
+            sagas=tuple(sorted(sagas, key=lambda each: each.name)),
         )
+
+    def listeners(self) -> Iterator[ListenerEntry]:
+        """Each takes every named message that has a handler."""
+        named = (k for k in self.names if wire_names(k) and not issubclass(k, StreamQuery))
+        takes = self._listed(kind for kind in named if self.assembly.registry[kind])
+        for spec in sorted(self.assembly.spec.listeners, key=lambda each: each.uri):
+            exchanges: Sequence[str] = ()
+            if spec.uri.startswith("amqp://"):
+                exchanges = sources(Listening(spec.uri, spec.bind, (), (), 0, False))[1]
+            bound_to = tuple(sorted(f"amqp://exchange/{name}" for name in exchanges))
+            yield ListenerEntry(uri=spec.uri, bound_to=bound_to, takes=takes)
 
     def emitted_by(self, handler: Handler) -> tuple[str, ...]:
         return self._listed([*handler.emits, *self._declared.get(handler, ())])
 
     def routes_of(self, kind: type) -> tuple[str, ...]:
-        return ()
+        bases = kind.__mro__ if issubclass(kind, Event) else (kind,)
+        return tuple(sorted({str(r.uri) for r in self._routes if set(r.types) & set(bases)}))
 
     def _message(self, kind: type) -> MessageEntry:
         doc = inspect.cleandoc(vars(kind).get("__doc__") or "")
@@ -102,8 +134,10 @@ class Wiring:
         )
 
     def _handler(self, handler: Handler, takes: Iterable[type]) -> HandlerEntry:
+        asked = {class_of(each.type) for each in read_signature(handler.fn, []).parameters}
         return HandlerEntry(
             name=handler.name,
+            kind="saga" if Saga in asked else "handler",
             aliases=tuple(sorted(handler.aliases)),
             takes=self._listed(takes),
             emits=self.emitted_by(handler),
@@ -132,7 +166,7 @@ def _names(types: set[type]) -> dict[type, str]:
     return dict(sorted(names.items(), key=lambda item: item[1]))
 
 
-def _descendants(kind: type) -> Iterator[type]:
+def _descendants(kind: Any) -> Iterator[type]:
     for child in kind.__subclasses__():
         yield child
         yield from _descendants(child)

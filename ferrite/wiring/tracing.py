@@ -33,11 +33,15 @@ def instrument(assembly: Assembly, durability: Durability | None) -> list[Part]:
         return []
     from ferrite.features.tracing.backlog import Backlog
     from ferrite.features.tracing.dispatcher import TracingDispatcher
+    from ferrite.features.tracing.relay import trace_relay
 
     dispatcher = assembly.dispatcher
     assert isinstance(dispatcher, TracingDispatcher)
     for kind, remote in dispatcher.remotes.items():
         dispatcher.remotes[kind] = dispatcher.traced_remote(remote)
+    consumers = durability.worker.consumers if durability else {}
+    for uri in consumers.keys() & {route.uri for route in assembly.spec.routes}:
+        trace_relay(dispatcher.telemetry, consumers[uri])
     backlog = dispatcher.backlog = Backlog(dispatcher.telemetry, dispatcher, durability)
     # A host with no parts works unstarted, and tracing must not change that.
     return [backlog] if durability else []

@@ -1,10 +1,12 @@
 """A dispatcher that reports what it does. Hosts without it carry no trace of tracing."""
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
 from opentelemetry import trace
+from opentelemetry.context import Context
 from opentelemetry.trace import SpanKind
 
 from ferrite.contracts.clock import Clock
@@ -17,6 +19,7 @@ from ferrite.dispatch.dispatcher import Dispatcher
 from ferrite.dispatch.outbox import Remote
 from ferrite.dispatch.outcomes import Dead, Ended, Outcome, PutOff, Retrying
 from ferrite.dispatch.registry import Registry
+from ferrite.features.flow_control.batches import Events
 from ferrite.features.tracing import names
 from ferrite.features.tracing.backlog import Backlog
 from ferrite.features.tracing.names import Attributes
@@ -56,11 +59,17 @@ class TracingDispatcher(Dispatcher):
         details = identity(envelope) | {names.ATTEMPT: number}
         if envelope.origin != LOCAL:
             details[names.ORIGIN] = envelope.origin
-        parent = carried_by(envelope.headers)
+        members = [envelope]
+        if isinstance(envelope.message, Events):
+            members = [each.envelope for each in envelope.message.members]
+            details[names.BATCH_SIZE] = len(members)
+        senders = [carried_by(each.headers) for each in members]
+        # A batch has many senders, and so belongs to the trace of none of them.
+        parent = senders[0] if len(senders) == 1 else Context()
         with telemetry.operation(
-            SpanKind.CONSUMER, attributes, details, parent, telemetry.processing
+            SpanKind.CONSUMER, attributes, details, parent, telemetry.processing, senders
         ) as operation:
-            telemetry.consumed.add(1, attributes)
+            telemetry.consumed.add(len(members), attributes)
             outcome = await super().attempt(endpoint, envelope, number, failures, completion)
             conclude(telemetry, operation, outcome)
         return outcome
@@ -87,6 +96,23 @@ class TracingDispatcher(Dispatcher):
             except Exception as error:
                 telemetry.failures.add(1, attributes | {names.ERROR_TYPE: type(error).__name__})
                 raise
+
+    @contextmanager
+    def step(self, name: str, envelope: Envelope) -> Iterator[None]:
+        attributes = names.operation(
+            "step", "process", names.destination_of(type(envelope.message))
+        )
+        # A step's name may hold an index or an id, so it stays out of the metrics.
+        details = identity(envelope) | {names.STEP: name}
+        with self.telemetry.operation(
+            SpanKind.INTERNAL,
+            attributes,
+            details,
+            ambient(envelope.headers),
+            self.telemetry.stepping,
+        ) as operation:
+            operation.span.update_name(f"step {name}")
+            yield
 
     def traced_remote(self, remote: Remote) -> Remote:
         telemetry = self.telemetry

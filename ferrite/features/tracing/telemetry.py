@@ -1,6 +1,6 @@
 """The tracer and the instruments, and the trace context's way through headers."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from time import perf_counter
 from types import MappingProxyType
@@ -49,6 +49,7 @@ class Telemetry:
         )
         self.sending = self._histogram(names.SEND_DURATION, "Time to store or send a message")
         self.processing = self._histogram(names.PROCESS_DURATION, "Time to handle and commit")
+        self.stepping = self._histogram(names.STEP_DURATION, "Time to run and store a step")
 
     def _histogram(self, name: str, description: str) -> Histogram:
         return self.meter.create_histogram(
@@ -61,12 +62,11 @@ class Telemetry:
         attributes: Attributes,
         details: Attributes,
         parent: Context,
+        senders: Iterable[Context] = (),
     ) -> Span:
         name = f"{attributes[names.OPERATION]} {attributes[names.DESTINATION]}"
-        links = None
-        if kind is SpanKind.CONSUMER:
-            sender = trace.get_current_span(parent).get_span_context()
-            links = [Link(sender)] if sender.is_valid else None
+        linked = (trace.get_current_span(each).get_span_context() for each in senders)
+        links = [Link(each) for each in linked if each.is_valid]
         return self.tracer.start_span(name, parent, kind, attributes | details, links)
 
     @contextmanager
@@ -77,9 +77,10 @@ class Telemetry:
         details: Attributes,
         parent: Context,
         duration: Histogram,
+        senders: Iterable[Context] = (),
     ) -> Iterator[Operation]:
         """Run a block as the current span, and time it."""
-        operation = Operation(self.start(kind, attributes, details, parent), attributes)
+        operation = Operation(self.start(kind, attributes, details, parent, senders), attributes)
         token = context.attach(trace.set_span_in_context(operation.span, parent))
         began = perf_counter()
         try:

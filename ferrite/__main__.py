@@ -1,0 +1,3 @@
+from ferrite.cli import main
+
+main(prog_name="ferrite")
