@@ -94,12 +94,18 @@ class SagaWiring:
         for definition in self._sources:
             handlers = [each for each in assembly.specs if self._asks(each.arguments, definition)]
             for handler in handlers:
-                if runner := self._runners.get(definition):
-                    runner.notice(handler)
                 for kind in handler.takes:
                     self._check_message(definition, kind, handler.where)
             self._check_starters(definition, handlers)
             self._check_others(definition)
+            for endpoint in self._endpoints():
+                if definition in self._runners and self._asks(
+                    endpoint.handler.arguments, definition
+                ):
+                    self._runners[definition].notice(endpoint)
+
+    def _endpoints(self) -> list[Endpoint]:
+        return [each for found in self._assembly.registry.values() for each in found]
 
     def _check_state(self, definition: Definition, durability: Durability) -> None:
         kind, packer = definition.state_type, durability.packer
@@ -153,7 +159,7 @@ class SagaWiring:
             ]
             return any(self._asks(each, definition) or through_provider(each) for each in made)
 
-        for endpoint in (each for found in self._assembly.registry.values() for each in found):
+        for endpoint in self._endpoints():
             around = [argument for each in endpoint.middleware for argument in each.arguments]
             if self._asks(around, definition) or through_provider(
                 [*around, *endpoint.handler.arguments]

@@ -136,3 +136,15 @@ async def test_a_slow_saga_holds_up_neither_others_nor_queries_nor_its_line_once
         waiter.cancel()
         holder.cancel()
         assert await last == 4
+
+
+async def test_a_transactional_query_takes_its_turn_and_so_reruns_nothing(database):
+    async def audit(envelope: Envelope, call_next: Next, db: database.Connection, runs: Runs):
+        runs.append("audit")
+        return await call_next(envelope)
+
+    runs = Runs()
+    async with tabs(database.builder(), runs).middleware(audit, only=Read).build() as host:
+        await start(host, "a")
+        await asyncio.gather(*map(host.bus.invoke, [Add("a"), Read("a")] * 10))
+    assert runs.count("audit") == runs.count(Add("a")) == 10

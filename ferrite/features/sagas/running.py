@@ -8,7 +8,7 @@ from ferrite.contracts.envelope import Envelope, Next
 from ferrite.contracts.errors import WiringError
 from ferrite.contracts.messages import Query
 from ferrite.contracts.writes import SaveRecord
-from ferrite.dispatch.chain import Handler
+from ferrite.dispatch.chain import Endpoint
 from ferrite.dispatch.outcomes import log
 from ferrite.dispatch.retry import Retry
 from ferrite.dispatch.scope import Scope, scope_of
@@ -34,8 +34,10 @@ class SagaRunner:
 
     def __init__(self, definition: Definition, outbox: StoreOutbox, turns: Turns) -> None:
         self.definition = definition
-        #: The message types whose callers expect more than None.
-        self.replying: set[type] = set()
+        # The message types whose callers expect more than None.
+        self._replying: set[type] = set()
+        # The queries that have no transaction to check, and so need no turn.
+        self._glancing: set[type] = set()
         self._outbox = outbox
         self._turns = turns
         self._header = f"ferrite-saga-{definition.name}"
@@ -43,8 +45,11 @@ class SagaRunner:
     def saga_of(self, envelope: Envelope) -> Any:
         return scope_of(envelope).values[self]
 
-    def notice(self, handler: Handler) -> None:
-        self.replying |= {kind for kind, shape in handler.takes.items() if shape.reply_due}
+    def notice(self, endpoint: Endpoint) -> None:
+        if endpoint.shape.reply_due:
+            self._replying.add(endpoint.message_type)
+        if issubclass(endpoint.message_type, Query) and not endpoint.transactional:
+            self._glancing.add(endpoint.message_type)
 
     async def in_turn(self, envelope: Envelope, call_next: Next) -> Any:
         """Outermost, so that it waits before any middleware can have opened the transaction."""
@@ -53,7 +58,7 @@ class SagaRunner:
         with suppress(Exception):
             key = (self.definition.kind, self.definition.id_of(envelope.message))
         scope = scope_of(envelope)
-        if key is not None and not _only_asks(scope):
+        if key is not None and not self._only_asks(scope):
             await self._turns.take(scope, key)
         return await call_next(envelope)
 
@@ -86,7 +91,7 @@ class SagaRunner:
             saga = Saga(state.read(body), id=id)
             saga._completed = status == COMPLETED
 
-        before = state.write(saga.state) if found and _only_asks(scope) else None
+        before = state.write(saga.state) if found and self._only_asks(scope) else None
         scope.values[self], scope.values[key] = saga, (saga, state)
         try:
             reply = await call_next(envelope)
@@ -163,17 +168,16 @@ class SagaRunner:
             each.cleanups.append(undo)
         return reply
 
+    def _only_asks(self, scope: Scope) -> bool:
+        return scope.parent is None and type(scope.envelope.message) in self._glancing
+
     def _ignore(self, envelope: Envelope, id: str) -> None:
         name, kind = self.definition.name, type(envelope.message)
-        if kind in self.replying and envelope._completion is None:
+        if kind in self._replying and envelope._completion is None:
             raise SagaCompletedError(
                 f"Saga {name!r} has completed for the key {id!r}, so {kind.__name__} has no reply."
             )
         log.info("Saga %r has completed for the key %r, and ignores %s", name, id, kind.__name__)
-
-
-def _only_asks(scope: Scope) -> bool:
-    return scope.parent is None and isinstance(scope.envelope.message, Query)
 
 
 def _lineage(scope: Scope | None) -> Iterator[Scope]:

@@ -13,7 +13,7 @@ from typing import Any
 from pydantic_core import from_json, to_json
 
 from ferrite.contracts.envelope import enclose
-from ferrite.contracts.errors import ConflictError, StoreError, WiringError
+from ferrite.contracts.errors import ConflictError, WiringError
 from ferrite.contracts.lifetime import Part
 from ferrite.contracts.messages import Command, Event
 from ferrite.contracts.options import Options
@@ -24,6 +24,7 @@ from ferrite.dispatch.lanes import Lane, Queue, spawn
 from ferrite.dispatch.outcomes import Ended, Outcome, after_failure
 from ferrite.dispatch.retry import Retry
 from ferrite.dispatch.scope import Scope
+from ferrite.dispatch.shield import uninterrupted
 from ferrite.durability.jobs import Consumer
 from ferrite.durability.records import read_record
 from ferrite.durability.runtime import Durability
@@ -95,7 +96,7 @@ class Schedule(Part):
                     # A clock that has just jumped ahead would use up occurrences before their time.
                     await self._clock.calibrate(self._durability.store)
                     await self._store_due()
-            except StoreError as error:
+            except Exception as error:
                 self._durability.worker.troubled(error)
                 await asyncio.sleep(0.2)
             finally:
@@ -103,9 +104,10 @@ class Schedule(Part):
 
     async def _store_due(self, *, starting: bool = False) -> None:
         name, rule, missed = self.definition.name, self.definition.rule, self.definition.missed
+        outbox = self._durability.outbox
         while True:
             now = self._now()
-            record = await read_record(self._durability.store, KIND, name)
+            record = await read_record(outbox.store, KIND, name)
             kept: dict[str, Any] = from_json(record.body) if record else {"rule": None, "last": now}
             due = []
             if record is None or (starting and kept["rule"] != str(rule)):
@@ -120,7 +122,8 @@ class Schedule(Part):
                 kept["last"] = due[-1]
             save = SaveRecord(KIND, name, record.version if record else 0, "active", to_json(kept))
             try:
-                await self._durability.outbox.write([save, *map(self._delivery, due)])
+                # Cut short, it could leave an occurrence to wait out a lease that nobody holds.
+                await uninterrupted(outbox.write([save, *map(self._delivery, due)]))
             except ConflictError:
                 continue  # Another host came first.
 
