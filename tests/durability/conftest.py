@@ -10,6 +10,7 @@ import pytest
 from ferrite import Ferrite
 from ferrite.sqlite import SqliteMessageStore
 from ferrite_postgres import PostgresMessageStore
+from tests.servers.workers import Workers
 
 
 class Database:
@@ -20,6 +21,9 @@ class Database:
 
     async def notes(self):
         return sorted(row[0] for row in await self.query("SELECT text FROM notes"))
+
+    async def count(self, table="ferrite.deliveries"):
+        return (await self.query(f"SELECT count(*) FROM {table}"))[0][0]
 
 
 class Sqlite(Database):
@@ -69,3 +73,25 @@ async def database(request, tmp_path):
         database = Postgres(request.getfixturevalue("postgres_url"))
     await database.query("CREATE TABLE notes (text text)")
     return database
+
+
+@pytest.fixture
+async def pg(postgres_url):
+    """`database`, for what only PostgreSQL has."""
+    database = Postgres(postgres_url)
+    await database.query("CREATE TABLE notes (text text)")
+    return database
+
+
+@pytest.fixture
+async def connection(database):
+    """The application's own connection."""
+    connection = await database.connect()
+    yield connection
+    await connection.close()
+
+
+@pytest.fixture
+def workers():
+    with Workers() as workers:
+        yield workers
