@@ -45,6 +45,15 @@ async def test_a_host_consumes_only_the_queues_that_it_starts_with(database):
     assert mail[-1] == 12
 
 
+async def test_routes_are_relayed_whatever_the_queues(database):
+    done = []
+    sender = database.builder().queue("mail").publish(Job).durably_to("queue://jobs")
+    receiver = database.builder(schema="other").handler(recorder(done)).listen("queue://jobs")
+    async with started(receiver), started(sender, queues="mail") as host:
+        await host.bus.send(Job(1))
+        await until(lambda: done == [1])
+
+
 async def test_an_unknown_queue_stops_the_start(database):
     with pytest.raises(ValueError, match=r"'mial' is not a durable queue.*'default', 'mail'"):
         await database.builder().queue("mail").build().start(queues=["mial"])

@@ -178,7 +178,7 @@ class Lines:
             check_at = min(times)
         # Written even if nothing changed, so that a host that saw an empty line looks again.
         # A version is random, since a count would repeat once the row has been removed.
-        values = (line.name, secrets.randbits(62) + 1, slots.dump(), check_at, line.address)
+        values = (line.name, secrets.randbits(62), slots.dump(), check_at, line.address)
         if version is None:
             saved = await self._store.execute(SQL.create, *values)
         else:

@@ -39,7 +39,9 @@ class Placement:
         return self._gate(consumer) > 0
 
     def _gate(self, consumer: Consumer) -> int:
-        if self._queues is not None and consumer.lane.queue.name not in self._queues:
+        queue = consumer.lane.queue.name
+        # Routes have queues that nobody declared. Every host serves those, or perhaps none would.
+        if self._queues is not None and queue in self._declared and queue not in self._queues:
             return 0
         required = self.required.get(consumer.addresses[0])
         return ANY_NUMBER if required is None or required <= self._capabilities else 0
