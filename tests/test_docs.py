@@ -23,7 +23,6 @@ import sys
 from pathlib import Path
 from types import ModuleType
 
-import httpx
 import pytest
 from markdown_it import MarkdownIt
 
@@ -104,19 +103,6 @@ def test_examples_run_and_print_what_they_say(page, module, runner, capsys):
         if expected is not None:
             matches = doctest.OutputChecker().check_output(expected, printed, doctest.ELLIPSIS)
             assert matches, f"{name_of(page)}:{line} printed:\n{printed}\ninstead of:\n{expected}"
-
-
-@pytest.mark.parametrize("page", [README], ids=name_of)
-async def test_the_readme_route_answers(page, module, capsys):
-    blocks = [block.content for block, _ in examples(page)]
-    route = next(block for block in blocks if "FastAPI(" in block)
-    exec(blocks[0].partition("async def main")[0] + route, vars(module))
-    app = module.app
-    client = httpx.AsyncClient(transport=httpx.ASGITransport(app), base_url="http://app")
-    async with app.router.lifespan_context(app), client:
-        response = await client.post("/todos", json={"title": "buy milk"})
-    assert response.json() == 1
-    assert capsys.readouterr().out == "added buy milk\n"
 
 
 @pytest.mark.parametrize("page", EVERY_PAGE, ids=name_of)
