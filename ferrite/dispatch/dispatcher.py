@@ -97,7 +97,7 @@ class Dispatcher:
                 return after_failure(endpoint.handler.retry, error, failures + 1)
         return DONE if completion is None else Ended.COMMITTED
 
-    def wrap_attempts(self, around: Callable[..., Awaitable[Outcome]]) -> None:
+    def wrap_attempts(self, around: Callable[..., Any]) -> None:
         """At build: have `attempt(*args)` call `around(attempt, *args)`."""
         self.attempt = partial(around, self.attempt)  # type: ignore[method-assign]
 

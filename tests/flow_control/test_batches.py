@@ -101,6 +101,21 @@ async def test_a_batch_that_lost_one_lease_commits_none_of_it(postgres_url):
     assert (calls[0], await database.notes()) == (4, notes([0, 1, 3]))
 
 
+async def test_a_failed_call_cannot_change_what_the_next_one_gets(database):
+    got = []
+
+    async def take(events: list[Seen]) -> None:
+        if len(events) > 1:
+            object.__setattr__(events.pop(), "n", -1)
+            raise ValueError
+        got.append(events[0].n)
+
+    await fill(database.builder().handler(take), map(Seen, range(2)))
+    async with started(database.builder().handler(take)) as host:
+        await host.bus.wait_until_settled(timeout=20)
+    assert got == [0, 1]
+
+
 async def test_key_order_is_kept_across_hosts(database):
     order = []
 

@@ -1,6 +1,7 @@
 import pytest
 
 from ferrite import Ferrite, WiringError
+from ferrite.testing import ManualClock
 
 from .kit import Job, Other, recorder, started, until
 
@@ -51,6 +52,15 @@ async def test_routes_are_relayed_whatever_the_queues(database):
     receiver = database.builder(schema="other").handler(recorder(done)).listen("queue://jobs")
     async with started(receiver), started(sender, queues="mail") as host:
         await host.bus.send(Job(1))
+        await until(lambda: done == [1])
+
+
+async def test_schedules_fire_whatever_the_queues(database):
+    clock, done = ManualClock(), []
+    builder = database.builder().clock(clock).queue("mail").handler(recorder(done), queue="mail")
+    async with started(builder.schedule(60, lambda due: Job(1), name="j"), queues="mail") as host:
+        await host.queues.pause("default")
+        await clock.advance(60)
         await until(lambda: done == [1])
 
 

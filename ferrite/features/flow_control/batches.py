@@ -20,7 +20,6 @@ from ferrite.dispatch.outcomes import Dead, Ended, Outcome, PutOff, Retrying, lo
 from ferrite.dispatch.scope import scope_of
 from ferrite.durability.jobs import SUSPECT, Consumer
 from ferrite.durability.runtime import Durability
-from ferrite.durability.worker import Worker
 from ferrite.features.flow_control.settings import Batch
 
 # How many full batches a host holds for one handler.
@@ -61,7 +60,7 @@ class Batcher(Part):
     ) -> None:
         self._dispatcher = dispatcher
         self._worker = durability.worker
-        self._unpack = durability.packer.unpack
+        self._durability = durability
         self._size = settings.size
         self._wait = seconds(settings.wait, "wait")
         if self._worker.clock.manual:
@@ -78,7 +77,7 @@ class Batcher(Part):
 
         async def attempt(claim: Claim, completion: Settlement) -> Outcome:
             try:
-                envelope = self._unpack(claim, endpoint.message_type)
+                envelope = self._durability.packer.unpack(claim, endpoint.message_type)
             except EncodingError as error:
                 return Dead(error)
             # Providers and middleware see one envelope, so no batch may mix two tenants' headers.
@@ -88,7 +87,7 @@ class Batcher(Part):
                 group = claim.seq
             loop = asyncio.get_running_loop()
             if group not in self._gathering:
-                job = BatchJob(self._dispatcher, worker, whole, consumer)
+                job = BatchJob(self._dispatcher, self._durability, whole, consumer)
                 self._gathering[group] = job, loop.call_later(self._wait, self._cut, group)
             members = self._gathering[group][0].members
             members.append(member := Member(claim, completion, envelope, loop.create_future()))
@@ -121,10 +120,11 @@ class Batcher(Part):
 
 class BatchJob:
     def __init__(
-        self, dispatcher: Dispatcher, worker: Worker, endpoint: Endpoint, consumer: Consumer
+        self, dispatcher: Dispatcher, durability: Durability, endpoint: Endpoint, consumer: Consumer
     ) -> None:
         self._dispatcher = dispatcher
-        self._worker = worker
+        self._worker = durability.worker
+        self._unpack = durability.packer.unpack
         self._endpoint = endpoint
         self.consumer = consumer
         self.members: list[Member] = []
@@ -155,6 +155,8 @@ class BatchJob:
             return outcome
         # Nothing was committed. Halving finds the members at fault, and only they use an attempt.
         log.debug("%s failed on %d events, and gets half at a time", self, len(members))
+        for each in members:  # The failed call may have changed its events.
+            each.envelope = self._unpack(each.claim, type(each.envelope.message))
         for half in (members[: len(members) // 2], members[len(members) // 2 :]):
             await asyncio.sleep(0)  # A circuit breaker hears of the failures so far.
             if not self._worker.allowance(self.consumer):

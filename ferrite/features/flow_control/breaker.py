@@ -13,6 +13,8 @@ from ferrite.dispatch.retry import Retry
 from ferrite.durability.capacity import ANY_NUMBER
 from ferrite.features.flow_control.settings import CircuitBreaker
 
+Attempt = Callable[..., Awaitable[Outcome]]
+
 # The window moves in this many steps, so its memory does not grow with the traffic.
 _STEPS = 20
 # These say nothing about what the handlers call.
@@ -49,7 +51,7 @@ class Breaker:
     def allowance(self) -> int:
         return ANY_NUMBER if self.state == "closed" else int(self.state == "half open")
 
-    async def run(self, message_id: str, attempt: Callable[[], Awaitable[Outcome]]) -> Outcome:
+    async def run(self, message_id: str, attempt: Attempt, *, parked: bool = False) -> Outcome:
         """Make the attempt or, while the circuit is open, put it off until the next probe."""
         try:
             while self.state == "probing":
@@ -57,9 +59,9 @@ class Breaker:
         except asyncio.CancelledError:
             return Ended.ABANDONED
         if self.state == "open" and (left := self._probe_at - self._clock.time()) > 1e-6:
-            return PutOff(left)
+            return PutOff(left, parked=parked)
         if self.state != "closed":
-            return await self._probe(message_id, attempt)
+            return await self._probe(message_id, attempt, parked)
         recent = self._recent
         outcome = await attempt()
         # An attempt from before an outage must not open the circuit again after it.
@@ -94,7 +96,7 @@ class Breaker:
             if total >= self._settings.minimum and failures / total >= self._settings.failure_rate:
                 self._open(f"{failures} of {total} attempts failed")
 
-    async def _probe(self, message_id: str, attempt: Callable[[], Awaitable[Outcome]]) -> Outcome:
+    async def _probe(self, message_id: str, attempt: Attempt, parked: bool) -> Outcome:
         assert self._timer is not None
         self._timer.cancel()
         self.state, self._probed = "probing", asyncio.Event()
@@ -116,7 +118,7 @@ class Breaker:
             # fault may be the message's own, so it steps aside for longer each time.
             times = self._failed_probes[message_id]
             self._failed_probes[message_id] += 1
-            return PutOff(self._pause * 2**times if times else 0)
+            return PutOff(self._pause * 2**times if times else 0, parked=parked)
         return outcome
 
     def _open(self, reason: str) -> None:

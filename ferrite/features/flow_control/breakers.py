@@ -1,6 +1,6 @@
 """Putting a host's circuit breakers around the work of its queues and listeners."""
 
-from collections.abc import Awaitable, Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from functools import partial
 from typing import Any
 
@@ -13,10 +13,8 @@ from ferrite.dispatch.outcomes import Outcome
 from ferrite.durability.capacity import ANY_NUMBER
 from ferrite.durability.jobs import Consumer
 from ferrite.durability.runtime import Durability
-from ferrite.features.flow_control.breaker import Breaker
+from ferrite.features.flow_control.breaker import Attempt, Breaker
 from ferrite.features.flow_control.settings import CircuitBreaker
-
-Attempt = Callable[..., Awaitable[Outcome]]
 
 
 class Breakers(Part):
@@ -80,8 +78,10 @@ def guard_listeners(dispatcher: Dispatcher, settings: Mapping[str, CircuitBreake
 
     async def around(inner: Attempt, endpoint: Endpoint, envelope: Envelope, *rest: Any) -> Outcome:
         attempt = partial(inner, endpoint, envelope, *rest)
-        breaker = by_uri.get(envelope.origin)
-        return await (attempt() if breaker is None else breaker.run(envelope.id, attempt))
+        if (breaker := by_uri.get(envelope.origin)) is None:
+            return await attempt()
+        # A stopping host would sit out the pause for work in memory, which the broker still has.
+        return await breaker.run(envelope.id, attempt, parked=not endpoint.lane.durable)
 
     dispatcher.wrap_attempts(around)
     return Breakers(by_uri.values())

@@ -125,8 +125,7 @@ class Limiter(Part):
             due = [row for row in rows if row[2] <= worker.clock.time() + 1e-6]
             if not due:
                 return self._check_at(rows[0][2])
-            for name, address, _ in due:
-                await self._check(name, address)
+            await asyncio.gather(*(self._check(name, address) for name, address, _ in due))
 
     async def _check(self, name: str, address: str) -> None:
         # A limit that this code no longer has lets all of its line through.

@@ -59,7 +59,8 @@ class Schedule(Part):
         self._address = f"ferrite.schedule {definition.name}"
         self._destination = f"schedule {definition.name}"
         # One at a time, so that catching up sends the oldest first.
-        self._lane = Lane(Queue("default", concurrency=1, durable=True))
+        # A queue of their own, so that pausing or leaving out another stops no schedule.
+        self._lane = Lane(Queue("ferrite.schedules", concurrency=1, durable=True))
         self._tasks: list[asyncio.Task[None]] = []
         self._started_at = self._next = 0
 
