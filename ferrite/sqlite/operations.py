@@ -111,6 +111,9 @@ class Operations:
         for each in settlements:
             if each.action == "done":
                 done.append(each[:2])
+            elif each.action == "wake":
+                self._run(db, SQL.wake, each.seq, now)
+                changed += 1
             elif each.action in ("hold", "accuse"):
                 changed += self._run(db, SQL.hold, *each[:3]).rowcount
             else:

@@ -44,6 +44,10 @@ DELETE FROM ferrite.deliveries WHERE seq = $1 AND fence = $2;
 -- name: hold
 UPDATE ferrite.deliveries SET lapses = lapses + ($3 = 'accuse') WHERE seq = $1 AND fence = $2;
 
+-- name: wake
+UPDATE ferrite.deliveries SET state = 'ready', due_at = min(due_at, $2)
+WHERE seq = $1 AND state IN ('parked', 'retrying');
+
 -- name: settle
 UPDATE ferrite.deliveries SET
     state = CASE

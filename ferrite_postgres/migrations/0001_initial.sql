@@ -248,7 +248,11 @@ BEGIN
         SELECT * FROM unnest(seqs, fences, actions, dues, error_types, errors, tracebacks)
         AS input (seq, fence, action, due_at, error_type, error, traceback)
     LOOP
-        IF it.action IN ('hold', 'accuse') THEN
+        IF it.action = 'wake' THEN
+            UPDATE ferrite.deliveries SET state = 'ready', due_at = least(due_at, now)
+            WHERE seq = it.seq AND (state = 'parked' OR state = 'retrying') IS TRUE;
+            CONTINUE;
+        ELSIF it.action IN ('hold', 'accuse') THEN
             UPDATE ferrite.deliveries SET lapses = lapses + (it.action = 'accuse')::int
             WHERE seq = it.seq AND fence = it.fence;
         ELSE
