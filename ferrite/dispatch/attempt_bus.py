@@ -8,7 +8,7 @@ from typing import Any
 from ferrite.contracts.envelope import Envelope, enclose, for_attempt
 from ferrite.contracts.errors import HostStateError
 from ferrite.contracts.options import Options
-from ferrite.dispatch.bus import Bus, opened
+from ferrite.dispatch.bus import Bus, Staged, opened
 from ferrite.dispatch.chain import Endpoint
 from ferrite.dispatch.dispatcher import Dispatcher
 from ferrite.dispatch.retry import next_delay
@@ -69,6 +69,15 @@ class AttemptBus(Bus):
         else:
             caller.held.append(envelope)
         return envelope
+
+    async def _staged(self, what: str, work: Staged, transaction: object) -> str:
+        _refuse_transaction(transaction)
+        if await self._is_late(caller := self._caller()):
+            return await super()._staged(what, work, None)
+        result = await work(caller)
+        if not caller.open or self._root.reached_commit:
+            raise HostStateError(f"The attempt ended during {what}(). Await it inside the handler.")
+        return result
 
     async def _invoke(self, message: Any, options: Options, transaction: object) -> Any:
         _refuse_transaction(transaction)

@@ -2,21 +2,24 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import AsyncGenerator, Mapping
+from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping
 from contextlib import AsyncExitStack
-from typing import Any, TypeVar, Unpack
+from typing import Any, TypeVar, Unpack, overload
 from uuid import UUID
 
 from ferrite.contracts.clock import Duration, seconds
 from ferrite.contracts.envelope import Envelope, blank, enclose
 from ferrite.contracts.errors import HostStateError, WiringError
 from ferrite.contracts.messages import Command, Event, Query, StreamQuery, require_kind
-from ferrite.contracts.options import NO_OPTIONS, Options, SendOptions
+from ferrite.contracts.options import NO_OPTIONS, Options, SendOptions, identifier
+from ferrite.contracts.runs import Run, Runs, StartOptions
 from ferrite.dispatch.chain import Endpoint
 from ferrite.dispatch.dispatcher import Dispatcher, inside_handler
-from ferrite.dispatch.scope import current
+from ferrite.dispatch.scope import Scope, current
 
 R = TypeVar("R")
+#: Writes to the store: through the scope of an attempt if it is given one, or else at once.
+Staged = Callable[[Scope | None], Awaitable[str]]
 
 
 class Bus:
@@ -97,6 +100,29 @@ class Bus:
         self._dispatcher.require_running()
         endpoint = self._dispatcher.registry.only(type(query))
         return self._stream(endpoint, query, _lineage(headers, correlation_id))
+
+    async def start(
+        self, command: Command[R], *, transaction: object = None, **options: Unpack[StartOptions]
+    ) -> Run[R]:
+        """Start the command's workflow in the background. The same `id` gives the same run."""
+        return await self._runs()._start(self, command, options, transaction)
+
+    @overload
+    def run(self, id: str | int | UUID, command_type: type[Command[R]]) -> Run[R]: ...
+    @overload
+    def run(self, id: str | int | UUID) -> Run[Any]: ...
+    def run(self, id: str | int | UUID, command_type: type | None = None) -> Run[Any]:
+        """A handle on a workflow's run. The class of its command gives the result a type."""
+        return self._runs()._handle(self, identifier(id, "id"), command_type)
+
+    def _runs(self) -> Runs:
+        if self._dispatcher.runs is None:
+            raise WiringError("Workflows need a store. Add .message_store(...) to the builder.")
+        return self._dispatcher.runs
+
+    async def _staged(self, what: str, work: Staged, transaction: object) -> str:
+        self._dispatcher.require_running()
+        return await work(None)
 
     async def wait_until_settled(self, timeout: Duration | None = 60) -> None:
         """Return once all background work, with its cascades and retries, is done or parked."""

@@ -12,6 +12,7 @@ from ferrite.contracts.clock import Clock
 from ferrite.contracts.envelope import Envelope, blank, for_attempt
 from ferrite.contracts.errors import ConflictError, HostStateError, WiringError
 from ferrite.contracts.messages import Event
+from ferrite.contracts.runs import Runs
 from ferrite.contracts.writes import Write
 from ferrite.dispatch.chain import Endpoint
 from ferrite.dispatch.lanes import in_background
@@ -36,6 +37,7 @@ class Dispatcher:
         self.local = LocalQueues(self)
         self.state: State = "running"
         self.outbox: Outbox | None = None
+        self.runs: Runs | None = None
         #: For the commands and queries that another application handles.
         self.remotes: dict[type, Remote] = {}
         #: Commands that are routed when sent, though this host has a handler for them.
