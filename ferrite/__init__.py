@@ -1,5 +1,7 @@
 """Ferrite: a typed mediator and message bus."""
 
+from typing import TYPE_CHECKING
+
 from ferrite.contracts.cascades import Publish, Send
 from ferrite.contracts.codec import Codec
 from ferrite.contracts.dead_letters import DeadLetter
@@ -37,6 +39,19 @@ from ferrite.features.sagas.saga import Saga, SagaCompletedError, SagaNotStarted
 from ferrite.wiring.builder import Builder, Ferrite
 from ferrite.wiring.host import Host
 
+if TYPE_CHECKING:
+    from ferrite.features.workflows.flow import Flow
+else:
+
+    def __getattr__(name: str) -> object:
+        # On first use, so that an application with no workflows never loads them.
+        if name != "Flow":
+            raise AttributeError(f"module 'ferrite' has no attribute {name!r}")
+        from ferrite.features.workflows.flow import Flow
+
+        return Flow
+
+
 __all__ = [
     "Attempt",
     "Batch",
@@ -54,6 +69,7 @@ __all__ = [
     "FencingToken",
     "Ferrite",
     "FerriteError",
+    "Flow",
     "HandlerTimeoutError",
     "Headers",
     "Health",

@@ -33,6 +33,7 @@ from ferrite.wiring.spec import (
     ServiceSpec,
     Spec,
     TelemetrySpec,
+    WakerSpec,
 )
 
 
@@ -285,6 +286,29 @@ class Builder:
     ) -> Self:
         """Report spans and metrics, by default to OpenTelemetry's global providers."""
         self._spec.telemetry = TelemetrySpec(tracer_provider, meter_provider, call_site())
+        return self
+
+    def workflows(
+        self, *, secrets: Iterable[str | bytes] | None = None, retention: Duration | None = None
+    ) -> Self:
+        """Set the secrets of approval tokens, newest first, and how long ended runs are kept."""
+        if secrets is not None:
+            given = (secrets,) if isinstance(secrets, str | bytes) else secrets
+            keys = tuple(each.encode() if isinstance(each, str) else each for each in given)
+            if not all(isinstance(each, bytes) and len(each) >= 32 for each in keys):
+                raise ValueError("A secret needs 32 bytes or more, as secrets.token_hex() gives.")
+            self._spec.approval_secrets = keys
+        if retention is not None:
+            self._spec.run_retention = seconds(retention, "retention", positive=True)
+        return self
+
+    def wake_on(self, event: type[Event], *, key: str | Callable[[Any], object]) -> Self:
+        """Give this event to the runs that `wait_for` its `key`: a field's name, or a function."""
+        if not issubclass(message_class(event, "wake_on()"), Event):
+            raise TypeError(f"wake_on() takes an Event, which {event.__name__} is not.")
+        if not isinstance(key, str) and not callable(key):
+            raise TypeError(f"key must be a field's name or a function, not {key!r}.")
+        self._spec.wakers[event] = WakerSpec(key, call_site())
         return self
 
     def clock(self, clock: Clock) -> Self:

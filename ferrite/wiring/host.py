@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator, Iterable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
-from typing import Self
+from typing import TYPE_CHECKING, Self, cast
 
 from ferrite.contracts.clock import Duration, seconds
 from ferrite.contracts.errors import HostStateError, WiringError
@@ -20,6 +20,9 @@ from ferrite.durability.subscriptions import Subscriptions
 from ferrite.features.flow_control.queues import Queues
 from ferrite.wiring.assembly import Assembly
 from ferrite.wiring.flow_control import FlowControl
+
+if TYPE_CHECKING:
+    from ferrite.features.workflows.workflows import Workflows
 
 
 class Host:
@@ -63,6 +66,12 @@ class Host:
         self._durable("host.queues")
         assert self._flow_control is not None
         return self._flow_control.queues
+
+    @property
+    def workflows(self) -> "Workflows":
+        """Lists the runs of workflows, and redeems approval tokens."""
+        self._durable("host.workflows")
+        return cast("Workflows", self._dispatcher.runs)
 
     def _durable(self, what: str) -> Durability:
         if self._durability is None:

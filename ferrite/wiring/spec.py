@@ -82,6 +82,12 @@ class TelemetrySpec:
     where: str
 
 
+@dataclass(frozen=True)
+class WakerSpec:
+    key: str | Callable[[Any], Any]
+    where: str
+
+
 @dataclass
 class Spec:
     handlers: list[HandlerSpec] = field(default_factory=list)
@@ -106,6 +112,10 @@ class Spec:
     transports: dict[str, Transport] = field(default_factory=dict)
     routes: list[RouteSpec] = field(default_factory=list)
     listeners: list[ListenerSpec] = field(default_factory=list)
+    run_retention: float = 30 * 86400
+    approval_secrets: tuple[bytes, ...] = field(default=(), repr=False)
+    #: By event type.
+    wakers: dict[type, WakerSpec] = field(default_factory=dict)
     agents: list[AgentSpec] = field(default_factory=list)
     sagas: list[SagaDefinition] = field(default_factory=list)
     schedules: list[ScheduleSpec] = field(default_factory=list)

@@ -1,0 +1,1 @@
+"""Durable workflows. Applications import them from `ferrite.workflows`."""

@@ -1,0 +1,314 @@
+"""One pass of a worker through a run: its checkpoints, its waits, and how it is stopped.
+
+A pass is stopped by cancelling its task, which no `except Exception` catches and which
+`asyncio.gather` and task groups carry to every branch. From then on each call on the flow raises
+`CancelledError` too, so even code that swallows it can neither run a step nor set the result.
+"""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Sequence
+from contextvars import Context, ContextVar
+from dataclasses import dataclass
+from typing import Any, NoReturn, TypeVar
+
+from ferrite.contracts.errors import ConflictError, HostStateError, LeaseLostError
+from ferrite.contracts.transaction import Transaction
+from ferrite.contracts.writes import Settlement
+from ferrite.dispatch.outcomes import PutOff
+from ferrite.dispatch.retry import Retry
+from ferrite.dispatch.shield import cancelling, uninterrupted
+from ferrite.features.workflows.branches import Names
+from ferrite.features.workflows.errors import ReplayError
+from ferrite.features.workflows.journal import Call, Journal
+from ferrite.features.workflows.raised import causes
+from ferrite.features.workflows.state import FINISHED, Change, Entry, Snapshot, Wait
+from ferrite.features.workflows.storage import Edit, Storage
+
+T = TypeVar("T")
+
+current_execution: ContextVar["Execution | None"] = ContextVar("ferrite.run", default=None)
+
+# A branch that is about to call the flow is a few turns of the loop away at most: each level of
+# gather or task group takes two or three. After this many with no call, all of them are waiting.
+_QUIET_TURNS = 30
+
+
+class Suspended(PutOff):
+    """Every branch waits, or the run has to be looked at afresh. No attempt is used."""
+
+    def __init__(self) -> None:
+        super().__init__(0, parked=True)
+
+
+@dataclass(eq=False)
+class Waiter:
+    wait: Wait
+    ready: Callable[[], object]
+    future: "asyncio.Future[None]"
+
+    def rouse(self) -> None:
+        if not self.future.done():
+            self.future.set_result(None)
+
+
+class Execution:
+    names: Names
+
+    def __init__(
+        self, storage: Storage, snapshot: Snapshot, completion: Settlement, rules: Sequence[Retry]
+    ) -> None:
+        self.storage = storage
+        #: The handler's retry rules.
+        self.rules = rules
+        self.id = snapshot.id
+        self.snapshot = snapshot
+        #: As the pass found it. Read only what never changes.
+        self.state = snapshot.state()
+        self.journal = Journal()
+        self.completion = completion
+        #: Whether the workflow is replayed only to learn its undos, and may do nothing new.
+        self.recalling = False
+        self.undos: dict[str, Callable[[], Awaitable[object]]] = {}
+        #: Why the pass was stopped.
+        self.stop: BaseException | None = None
+        self.waiters: set[Waiter] = set()
+        #: Errors that would come again at each attempt, so that no retry rule applies to them.
+        self.final: list[BaseException] = []
+        #: The stored failures that were raised into the workflow: name, tick and error.
+        self.raised: list[tuple[str, int, BaseException]] = []
+        #: Whether the workflow's own code is running.
+        self.inside = False
+        self._hold = completion._replace(action="hold")
+        self._lock = asyncio.Lock()
+        self._task: asyncio.Task[Any] | None = None
+        self._cancelled = False
+        # The calls under way, each with the task that made it.
+        self._calls: dict[str, asyncio.Task[Any]] = {}
+        self._turns_left = 0
+        self._idle: asyncio.Future[None] | None = None
+
+    async def refresh(self) -> None:
+        """Catch up with what others have written."""
+        snapshot, known = await self.storage.read(self.id), self.snapshot.version
+        entries = await self.storage.history(snapshot, after=known)
+        if self.snapshot.version != known:
+            return await self.refresh()
+        if snapshot.version > known:
+            state = snapshot.state()
+            if state.nonce != self.state.nonce or state.seq not in (None, self.completion.seq):
+                raise LeaseLostError("Another delivery has the run.")
+            self._advance(snapshot, entries)
+
+    def _advance(self, snapshot: Snapshot, entries: Sequence[Entry]) -> None:
+        self.snapshot = snapshot
+        self.journal.absorb(entries)
+        if snapshot.status == "undoing" and self.state.ending is None:
+            self.interrupt(Suspended())
+        for waiter in self.waiters:
+            if waiter.ready():
+                waiter.rouse()
+
+    def draft(self) -> Change:
+        change = self.storage.draft(self.snapshot)
+        change.state.seq = self.completion.seq
+        if change.status == "waiting":
+            change.status, change.state.waits = "running", []
+        return change
+
+    async def commit(self, edit: Edit, within: Transaction | None = None) -> None:
+        """Make a change, fenced by the lease. `edit` runs again if another writer came first."""
+        if within is not None:
+            # No lock: on SQLite its holder may be waiting for this very transaction.
+            return await self._commit(edit, within)
+        async with self._lock:
+            await self._commit(edit, None)
+
+    async def _commit(self, edit: Edit, within: Transaction | None) -> None:
+        while True:
+            change = self.draft()
+            settlement = edit(change)
+            change.writes.append(settlement if isinstance(settlement, Settlement) else self._hold)
+            try:
+                if within is not None:
+                    await within.savepoint()
+                snapshot = await self.storage.commit(change, within)
+            except LeaseLostError:
+                raise
+            except ConflictError:
+                if within is not None:
+                    await within.undo()
+                await self.refresh()
+                if self.snapshot.version == change.version or self.snapshot.status in FINISHED:
+                    raise  # Not a conflict that another try of this change would get past.
+            else:
+                if self.snapshot.version == change.version:
+                    self._advance(snapshot, change.history)
+                return
+
+    async def checkpoint(self, edit: Edit, within: Transaction | None = None) -> None:
+        """`commit`, for a call on the flow. The workflow cannot catch a failure to store."""
+        try:
+            await uninterrupted(self.commit(edit, within))
+        except Exception as error:
+            self.abort(error)
+        if self.stop is not None:
+            raise asyncio.CancelledError
+
+    def interrupt(self, why: BaseException) -> None:
+        """Stop the pass, which then raises `why`."""
+        if self.stop is None and self._task is not None:
+            self.stop = why
+            if asyncio.current_task() is not self._task:
+                self._cancelled = Context().run(self._task.cancel)
+
+    def abort(self, why: BaseException) -> NoReturn:
+        self.interrupt(why)
+        raise asyncio.CancelledError
+
+    def misfit(self, name: str, why: object) -> NoReturn:
+        self.abort(
+            ReplayError(
+                f"Run {self.id!r} has stored {name!r} in a form that no longer fits the code. "
+                f"{why} Deploy code that fits and retry the run, or give the call a new name."
+            )
+        )
+
+    async def call(
+        self, name: str, kind: str, work: Callable[[Call], Awaitable[T]], *, opens: bool = False
+    ) -> T:
+        """Run one named call on the flow, or with `opens` only its beginning."""
+        task, names = asyncio.current_task(), self.names
+        assert task is not None
+        self._calls[name] = task
+        try:
+            if task is not self._task and self.journal.calls[name].ended:
+                await asyncio.sleep(0)  # Branches overlap in a replay, as they did at first.
+            self.require_inside()
+            call = self.journal.calls[name]
+            if call.kind not in (None, kind):
+                self.misfit(name, f"It was a {call.kind}, and is now a {kind}.")
+            if self.recalling and call.ended is None and not (opens and call.begun):
+                await self._recall_nothing(name, call)
+            return await work(call)
+        finally:
+            del self._calls[name]
+            names.open.discard(name)
+            if self.waiters or self._idle:
+                self._await_quiet()
+
+    async def _recall_nothing(self, name: str, call: Call) -> None:
+        # Raising the failure again could end the workflow before the other branches have shown
+        # their undos. So that comes last, and only for undos that lie in an `except` block.
+        await self.block(Wait("recall" if call.released else "end", name), lambda: call.ended)
+
+    def require_inside(self) -> None:
+        if self.stop is not None or (self._idle is not None and not self.recalling):
+            raise asyncio.CancelledError
+        if not self.inside:
+            raise HostStateError(
+                "This Flow belongs to a pass of the workflow that has ended. Await every task "
+                "that uses it before the workflow returns."
+            )
+
+    async def block(self, wait: Wait, ready: Callable[[], object] = lambda: False) -> None:
+        """Return once `ready()`, or at `wait.until`. The run suspends if nothing else goes on."""
+        clock = self.storage.clock
+        while not ready() and (wait.until is None or clock.time() < wait.until):
+            self.require_inside()
+            waiter = Waiter(wait, ready, asyncio.get_running_loop().create_future())
+            timer = None if wait.until is None else clock.call_at(wait.until, waiter.rouse)
+            self.waiters.add(waiter)
+            self._await_quiet()
+            try:
+                await waiter.future
+            finally:
+                if timer is not None:
+                    timer.cancel()
+                if self.stop is None:  # Otherwise the suspension needs to know of it.
+                    self.waiters.discard(waiter)
+
+    def _await_quiet(self) -> None:
+        if not self._turns_left:
+            asyncio.get_running_loop().call_soon(self._on_turn, context=Context())
+        self._turns_left = _QUIET_TURNS
+
+    def _on_turn(self) -> None:
+        self._turns_left -= 1
+        if len(self._calls) > len(self.waiters) or self._task is None:
+            self._turns_left = 0  # The call that is at work asks again when it ends.
+        elif self._turns_left:
+            asyncio.get_running_loop().call_soon(self._on_turn, context=Context())
+        elif any(waiter.future.done() for waiter in self.waiters) and self.stop is None:
+            self._await_quiet()
+        elif not self._raise_released():
+            if self._idle is not None:
+                self._task = None
+                self._idle.set_result(None)
+            elif self.waiters:
+                self.interrupt(Suspended())
+
+    def _raise_released(self) -> bool:
+        if not self.recalling or self.journal.to_undo.keys() <= self.undos.keys():
+            return False
+        held = [waiter for waiter in self.waiters if waiter.wait.kind == "recall"]
+        for waiter in held:
+            call = self.journal.calls[waiter.wait.name]
+            call.ended = call.released
+            waiter.rouse()
+        return bool(held)
+
+    async def enclose(self, work: Callable[[], Awaitable[T]]) -> T:
+        """Run workflow code to its end or until it is stopped, and leave none of it running."""
+        task = self._task = asyncio.current_task()
+        assert task is not None
+        self.names, self.raised, self.inside, timer = Names(), [], True, None
+        if self.state.deadline is not None and self.state.ending is None:
+            timer = self.storage.clock.call_at(
+                self.state.deadline, lambda: self.interrupt(Suspended())
+            )
+        try:
+            return await work()
+        finally:
+            try:
+                if (self._calls or self.recalling) and self.stop is None and not cancelling():
+                    # Steps that have begun are let finish, so that they are stored and undone.
+                    self._idle = asyncio.get_running_loop().create_future()
+                    self._await_quiet()
+                    await asyncio.shield(self._idle)
+            finally:
+                self._task, self._idle, self.inside = None, None, False
+                if timer is not None:
+                    timer.cancel()
+                if self._cancelled:
+                    self._cancelled = False
+                    task.uncancel()
+                if strays := set(self._calls.values()):
+                    for stray in strays:
+                        stray.cancel()
+                    await uninterrupted(asyncio.wait(strays))
+                if self.stop is not None and not cancelling():
+                    raise self.stop from self.stop.__cause__
+
+    def fail(self, name: str, error: BaseException, *, final: bool) -> NoReturn:
+        """Raise a stored failure into the workflow."""
+        self.raised.append((name, self.names.latest, error))
+        if final:
+            self.final.append(error)
+        raise error
+
+    def is_final(self, error: BaseException) -> bool:
+        return any(each is other for each in causes(error) for other in self.final)
+
+    async def release(self, error: BaseException) -> None:
+        """Give up the stored failures that ended the workflow, so that those calls run again.
+
+        One that the workflow caught and went on from stays, since its later history rests on it.
+        """
+        blamed = {id(each) for each in causes(error)}
+        names = [
+            name
+            for name, tick, raised in self.raised
+            if id(raised) in blamed or (tick == self.names.latest and not self.is_final(raised))
+        ]
+        if names:
+            await self.commit(lambda change: [change.record("released", each) for each in names])

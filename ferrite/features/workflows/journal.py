@@ -1,0 +1,118 @@
+"""A run's history, indexed for replay."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from ferrite.features.workflows.state import Entry
+
+#: For each kind of entry that is about one named call, the kind of that call.
+_CALLS = {
+    "step": "step",
+    "failed": "step",
+    "sleep": "sleep",
+    "woke": "sleep",
+    "wait": "wait",
+    "received": "wait",
+    "queued": "fan-out",
+    "child": "fan-out",
+    "joined": "fan-out",
+    "approval": "approval",
+    "vote": "approval",
+    "decided": "approval",
+    "timed out": None,
+    "released": None,
+    "undone": None,
+}
+
+
+@dataclass(slots=True)
+class Call:
+    """What is known of one named call on the flow."""
+
+    kind: str | None = None
+    #: The entry that set its time limit.
+    begun: Entry | None = None
+    #: The entry that holds its outcome.
+    ended: Entry | None = None
+    #: An outcome that failed an attempt, and so was given up for another try.
+    released: Entry | None = None
+    #: A step's failures under its own retry rule.
+    failures: list[Entry] = field(default_factory=list)
+    #: How often it was undone and the run then retried.
+    generation: int = 0
+    votes: list[Entry] = field(default_factory=list)
+    #: A fan-out's children by label, with their outcomes once they have any.
+    children: dict[str, Entry | None] = field(default_factory=dict)
+    #: The wire name of each one's command.
+    workflows: dict[str, str] = field(default_factory=dict)
+    #: How many of them have ended.
+    heard: int = 0
+
+
+class Journal:
+    def __init__(self) -> None:
+        self.calls: dict[str, Call] = defaultdict(Call)
+        #: The signals that no wait has taken, by name and topic, and then by number.
+        self.mail: dict[tuple[str, str | None], dict[int, Entry]] = defaultdict(dict)
+        #: The calls that have an undo yet to run, in the order that they finished.
+        self.to_undo: dict[str, None] = {}
+        self._undone: list[str] = []
+
+    def absorb(self, entries: Iterable[Entry]) -> None:
+        for entry in entries:
+            details = entry.details
+            if entry.kind in _CALLS:
+                self._about_call(self.calls[entry.name], entry)
+            elif entry.kind == "signal":
+                self.mail[entry.name, details.get("topic")][details["number"]] = entry
+            elif entry.kind == "retried":
+                self._start_over(details["undoing"])
+            if entry.kind in ("received", "refused"):
+                del self.mail[details["signal"], details.get("topic")][details["number"]]
+
+    def _about_call(self, call: Call, entry: Entry) -> None:
+        kind, details = entry.kind, entry.details
+        call.kind = _CALLS[kind] or call.kind
+        if kind in ("sleep", "wait", "approval"):
+            call.begun = entry
+        elif kind == "failed" and "retry_at" in details:
+            call.failures.append(entry)
+        elif kind == "vote":
+            call.votes.append(entry)
+        elif kind == "queued":
+            call.children |= dict.fromkeys(details["labels"])
+            call.workflows |= dict.fromkeys(details["labels"], details["workflow"])
+        elif kind == "child":
+            call.children[details["label"]] = entry
+            call.heard += 1
+        elif kind == "released":
+            call.released, call.ended = call.ended, None
+            self._forget_failures(call)
+        elif kind == "undone":
+            del self.to_undo[entry.name]
+            self._undone.append(entry.name)
+        else:
+            call.ended = entry
+            if details.get("undo"):
+                self.to_undo[entry.name] = None
+
+    def _forget_failures(self, call: Call) -> None:
+        call.begun, call.failures, call.votes = None, [], []
+        call.children = {k: e for k, e in call.children.items() if e and "error" not in e.details}
+
+    def _start_over(self, undoing: bool) -> None:
+        """A retried run does again what was undone, and what was abandoned when it failed."""
+        if undoing:
+            return
+        for name in self._undone:
+            self.calls[name] = Call(generation=self.calls[name].generation + 1)
+            self.calls.pop(undo_name(name), None)
+        self._undone.clear()
+        for call in self.calls.values():
+            if call.ended is None and call.kind in ("fan-out", "approval", "step"):
+                self._forget_failures(call)
+
+
+def undo_name(name: str) -> str:
+    return f"{name}#undo"

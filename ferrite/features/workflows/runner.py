@@ -1,0 +1,172 @@
+"""A workflow's delivery, from its claim to the commit that parks, retries or ends it.
+
+A run has one delivery for its whole life. While the run waits, that is parked.
+"""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from functools import cache, partial
+from typing import Any
+
+from ferrite.contracts.envelope import Envelope, Next
+from ferrite.contracts.errors import EncodingError, WiringError
+from ferrite.contracts.messages import Event, reply_type
+from ferrite.contracts.store import Claim
+from ferrite.contracts.writes import NewDelivery, Parcel, Settlement
+from ferrite.dispatch.chain import Endpoint
+from ferrite.dispatch.outcomes import Dead, Ended, Outcome, PutOff, Retrying, after_failure
+from ferrite.dispatch.scope import scope_of
+from ferrite.dispatch.shield import cancelling
+from ferrite.durability.jobs import Consumer
+from ferrite.features.workflows import transitions, values
+from ferrite.features.workflows.bus import FlowBus
+from ferrite.features.workflows.conclusion import Conclusion
+from ferrite.features.workflows.errors import ReplayError
+from ferrite.features.workflows.execution import Execution, Suspended, current_execution
+from ferrite.features.workflows.flow import Flow
+from ferrite.features.workflows.settings import Settings
+from ferrite.features.workflows.watch import Watch
+
+_reply_type = cache(reply_type)
+
+
+def run_id(claim: Claim, endpoint: Endpoint) -> str:
+    """The message's id. An event's has the handler's name added, as each subscriber has a run."""
+    if issubclass(endpoint.message_type, Event):
+        return f"{claim.message_id}/{claim.address.partition(' ')[2]}"
+    return claim.message_id
+
+
+async def open_workflow(settings: Settings, envelope: Envelope, call_next: Next) -> Any:
+    """The outermost middleware. It has the last word, whatever the application's may catch."""
+    execution, kind = current_execution.get(), type(envelope.message)
+    if execution is None or envelope._completion != execution.completion:
+        raise WiringError(
+            f"The handler of {kind.__name__} is a workflow, which may outlive its caller and so "
+            "cannot be invoked. Use bus.start(command), or flow.child() in a workflow."
+        )
+    storage, scope = execution.storage, scope_of(envelope)
+    flow = scope.values[Flow] = Flow(execution, envelope, settings)
+    scope.bus = FlowBus(flow, scope)
+    reply = await call_next(envelope)
+    if execution.stop is not None or execution.state.ending is not None:
+        raise execution.stop or Suspended()
+    change = execution.draft()
+    change.state.result = values.encode(storage.packer, reply, _reply_type(kind)).decode()
+    transitions.finish(change, "completed")
+    scope.writes += change.seal(storage.retention)[1]
+    return reply
+
+
+async def run_workflow(envelope: Envelope, call_next: Next) -> Any:
+    """The innermost middleware, so that undos run while the handler's providers are alive."""
+    execution = current_execution.get()
+    assert execution is not None
+    if execution.stop is not None:  # Middleware has caught it, and is calling again.
+        raise execution.stop
+    work = partial(call_next, envelope)
+    if execution.state.ending is not None:
+        await _recall(execution, work)
+        work = partial(_undo, execution)
+    try:
+        return await execution.enclose(work)
+    except Exception as error:
+        if execution.stop is None:
+            await execution.release(error)
+        raise
+
+
+async def _recall(execution: Execution, workflow: Callable[[], Awaitable[Any]]) -> None:
+    """Replay the workflow as far as it once got, to learn how to undo its steps."""
+    execution.recalling = True
+    try:
+        await execution.enclose(workflow)
+    except Exception as error:
+        if error is execution.stop and not isinstance(error, Suspended):
+            raise
+    execution.recalling, execution.stop, execution.waiters = False, None, set()
+
+
+async def _undo(execution: Execution) -> None:
+    for name in reversed(list(execution.journal.to_undo)):
+        if name not in execution.undos:
+            execution.misfit(name, "It has to be undone, but the code no longer gets to it.")
+        await execution.undos[name]()
+    execution.abort(Suspended())
+
+
+class Runner:
+    def __init__(self, watch: Watch, endpoint: Endpoint, consumer: Consumer) -> None:
+        self._watch = watch
+        self._storage = watch.storage
+        self.endpoint = endpoint
+        self._inner = consumer.attempt
+        self.consumer = consumer
+        consumer.attempt = self._attempt
+        watch.run_ids[consumer] = partial(run_id, endpoint=endpoint)
+
+    async def _attempt(self, claim: Claim, completion: Settlement) -> Outcome:
+        try:
+            execution = await self._load(claim, completion)
+            if execution is None:
+                return Ended.DONE
+            outcome: Outcome = Suspended()
+            if self._has_code_to_run(execution):
+                outcome = await self._run(execution, claim)
+            if isinstance(outcome, Ended):
+                self._storage.tell_watchers(execution.id)
+                return outcome
+            return await Conclusion(execution, claim, self.consumer).store(outcome)
+        except asyncio.CancelledError as error:
+            return Ended.ABANDONED if cancelling() else Retrying(1, error)
+        except Exception as error:
+            # Only the store fails here, which must never be what ends a run.
+            outcome = after_failure((), error, 1)
+            return (
+                PutOff(self._storage.store.poll_interval) if isinstance(outcome, Dead) else outcome
+            )
+
+    async def _load(self, claim: Claim, completion: Settlement) -> Execution | None:
+        storage, id = self._storage, run_id(claim, self.endpoint)
+        snapshot = await storage.find(id)
+        if snapshot is None:  # It was sent or published, and not started.
+            parcel = Parcel(*claim[6:12])
+            where = (claim.address, self.consumer.destination, self.consumer.lane.queue.name)
+            change = transitions.create(NewDelivery(parcel, *where), id, storage.clock.time())
+            change.state.seq = claim.seq
+            change.writes.append(completion._replace(action="hold"))
+            snapshot = await storage.commit(change)
+        execution = Execution(storage, snapshot, completion, self.endpoint.handler.retry)
+        state = execution.state
+        if snapshot.status in ("completed", "cancelled") or state.seq not in (None, claim.seq):
+            return None  # The same id gives the same run.
+        execution.journal.absorb(await storage.history(snapshot))
+        if snapshot.status == "failed":  # Its dead letter was replayed.
+            await execution.commit(transitions.reopen)
+            execution.state = state = execution.snapshot.state()
+        if state.deadline is not None and state.deadline <= storage.clock.time():
+            if state.ending is None:
+                await execution.commit(lambda c: transitions.cancel(c, "Its deadline passed."))
+                execution.state = execution.snapshot.state()
+        return execution
+
+    def _has_code_to_run(self, execution: Execution) -> bool:
+        state = execution.state
+        return state.ending is None or bool(execution.journal.to_undo and not state.groups)
+
+    async def _run(self, execution: Execution, claim: Claim) -> Outcome:
+        current_execution.set(execution)
+        self._watch.add(execution)
+        try:
+            outcome = await self._inner(claim, execution.completion)
+        finally:
+            self._watch.discard(execution)
+        if isinstance(outcome, Ended):
+            return outcome
+        if isinstance(execution.stop, Suspended):
+            return execution.stop
+        if isinstance(execution.stop, ReplayError | EncodingError):
+            return Dead(execution.stop)
+        if isinstance(outcome, Retrying) and execution.is_final(outcome.error):
+            return Dead(outcome.error)
+        return outcome

@@ -1,0 +1,85 @@
+"""Telling running workflows what others did to their runs, such as cancel them."""
+
+import asyncio
+from collections.abc import Callable, Coroutine
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+from ferrite.contracts.errors import LeaseLostError, NotFoundError, StoreError
+from ferrite.contracts.lifetime import Part
+from ferrite.contracts.store import Claim
+from ferrite.dispatch.lanes import spawn
+from ferrite.durability.jobs import Consumer, StoredJob
+from ferrite.durability.worker import cancel
+from ferrite.features.workflows import transitions
+from ferrite.features.workflows.execution import Execution
+from ferrite.features.workflows.raised import Raised
+from ferrite.features.workflows.state import Change
+from ferrite.features.workflows.storage import Storage
+
+
+class Watch(Part):
+    def __init__(self, storage: Storage) -> None:
+        self.storage = storage
+        #: For each workflow's consumer, the id of a claim's run.
+        self.run_ids: dict[Consumer, Callable[[Claim], str]] = {}
+        self._executions: dict[str, Execution] = {}
+        self._tasks: set[asyncio.Task[None]] = set()
+        storage.on_update = self._refresh_soon
+        storage.worker.on_dead = self._on_dead
+
+    def add(self, execution: Execution) -> None:
+        self._executions[execution.id] = execution
+
+    def discard(self, execution: Execution) -> None:
+        if self._executions.get(execution.id) is execution:
+            del self._executions[execution.id]
+
+    async def start(self, consume: bool) -> None:
+        if consume and self.run_ids:
+            self._spawn(self._poll())
+
+    async def close(self) -> None:
+        await cancel(list(self._tasks))
+        await self.storage.flush()
+
+    def _spawn(self, work: Coroutine[Any, Any, None]) -> None:
+        self._tasks.add(task := spawn(work))
+        task.add_done_callback(self._tasks.discard)
+
+    async def _poll(self) -> None:
+        """Other hosts' changes would otherwise show only at the run's next checkpoint."""
+        while True:
+            earlier = set(self._executions.values())
+            await asyncio.sleep(self.storage.store.poll_interval)
+            await asyncio.gather(*map(_refresh, earlier.intersection(self._executions.values())))
+
+    def _refresh_soon(self, id: str) -> None:
+        if id in self._executions:
+            self._spawn(_refresh(self._executions[id]))
+
+    def _on_dead(self, job: StoredJob, error: BaseException) -> None:
+        """The worker gave a delivery up without running it: it expired, or kept killing hosts."""
+        self.storage.on_dead(job, error)
+        if job.consumer in self.run_ids:
+            self._spawn(self._halt(self.run_ids[job.consumer](job.claim), job.claim.seq, error))
+
+    async def _halt(self, id: str, seq: int, error: BaseException) -> None:
+        with suppress(NotFoundError, StoreError):  # The dead letter is there to be seen.
+            await self.storage.update(id, partial(_halt, seq, Raised.of(error)))
+
+
+def _halt(seq: int, raised: Raised, change: Change) -> None:
+    if not change.finished and change.state.seq in (None, seq):
+        change.state.seq, change.state.halted = seq, raised
+        transitions.finish(change, "failed")
+
+
+async def _refresh(execution: Execution) -> None:
+    try:
+        await execution.refresh()
+    except LeaseLostError as error:
+        execution.interrupt(error)
+    except (StoreError, NotFoundError):
+        pass  # Its next checkpoint meets the same trouble.
