@@ -96,6 +96,7 @@ class Durability(Part):
         now = self.clock.time()
         with suppress(TimeoutError):
             async with asyncio.timeout(_UPKEEP_INTERVAL):
+                await self.store.execute(BACKLOG.prune_renewals)
                 while await self.store.execute(
                     BACKLOG.prune_inbox, now - self.store.inbox_retention
                 ):

@@ -78,9 +78,12 @@ FROM ferrite.entries WHERE kind = $1 AND id = $2
 ON CONFLICT DO NOTHING;
 
 -- name: claimable
-SELECT -priority, seq FROM ferrite.deliveries
+SELECT -priority, seq FROM ferrite.deliveries AS own
 WHERE state = 'ready' AND address = $1
-  AND (lease_until IS NULL OR (lease_until < ferrite.now() AND NOT seq = ANY($3)))
+  AND (lease_until IS NULL OR (lease_until < ferrite.now() AND NOT seq = ANY($3) AND NOT EXISTS (
+      SELECT 1 FROM ferrite.renewals AS r
+      WHERE r.seq = own.seq AND r.fence = own.fence AND r.lease_until >= ferrite.now()
+  )))
 ORDER BY priority DESC, seq LIMIT $2;
 
 -- name: lease
@@ -92,7 +95,7 @@ RETURNING seq, fence, address, attempts, failures, lapses,
           message_id, type, meta, body, key, priority, expires_at;
 
 -- name: renew
-UPDATE ferrite.deliveries SET lease_until = ferrite.now() + $3 WHERE seq = $1 AND fence = $2;
+REPLACE INTO ferrite.renewals VALUES ($1, $2, ferrite.now() + $3);
 
 -- name: next_due
 SELECT (SELECT min(due_at) FROM ferrite.deliveries WHERE state IN ('scheduled', 'retrying', 'parked')),

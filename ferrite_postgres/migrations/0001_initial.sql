@@ -61,6 +61,12 @@ END $$;
 CREATE TRIGGER made_ready BEFORE UPDATE OF state ON ferrite.deliveries FOR EACH ROW
 WHEN (NEW.state = 'ready' AND OLD.state <> 'ready') EXECUTE FUNCTION ferrite.take_turn();
 
+-- Leases that last beyond their delivery's lease_until. If renewing wrote to the delivery, a slow
+-- handler at REPEATABLE READ or SERIALIZABLE could never complete it.
+CREATE TABLE ferrite.renewals (
+    seq bigint, fence int, lease_until float8 NOT NULL, PRIMARY KEY (seq, fence)
+) WITH (fillfactor = 50);
+
 -- Keys whose holder has gone, until advance() passes them on. A trigger notes them, so that no
 -- way of removing a holder can strand its line.
 CREATE TABLE ferrite.freed_keys (queue text COLLATE "C" NOT NULL, key text COLLATE "C" NOT NULL);
@@ -364,11 +370,16 @@ BEGIN
                 SELECT found.* FROM (VALUES
                     (-2147483647, '0'::xid8, -1), (0, want.floor, 0), (1, '0', 2147483647)
                 ) AS stretch (first, floor, last), LATERAL (
-                    SELECT seq, priority, turn FROM ferrite.deliveries
+                    SELECT seq, priority, turn FROM ferrite.deliveries AS own
                     WHERE state = 'ready' AND address = want.address
                       AND (-priority, turn) >= (stretch.first, stretch.floor)
                       AND -priority <= stretch.last
-                      AND (lease_until IS NULL OR (lease_until < now AND seq <> ALL(held)))
+                      AND (lease_until IS NULL OR (
+                          lease_until < now AND seq <> ALL(held) AND NOT EXISTS (
+                              SELECT FROM ferrite.renewals AS r
+                              WHERE (r.seq, r.fence) = (own.seq, own.fence) AND r.lease_until >= now
+                          )
+                      ))
                     ORDER BY -priority, turn, seq LIMIT want.most
                     FOR NO KEY UPDATE SKIP LOCKED
                 ) AS found
@@ -389,17 +400,11 @@ BEGIN
     END IF;
 END $$;
 
--- A locked row is being settled, so it is skipped: renewal never waits for a handler.
 CREATE FUNCTION ferrite.renew(lease float8, seqs bigint[], fences int[]) RETURNS void
-LANGUAGE plpgsql SET enable_seqscan = off SET jit = off AS $$
+LANGUAGE plpgsql AS $$
 BEGIN
-    UPDATE ferrite.deliveries SET lease_until = ferrite.now() + lease
-    WHERE seq = ANY(ARRAY(
-        SELECT d.seq FROM unnest(seqs, fences) AS mine (seq, fence), LATERAL (
-            SELECT seq FROM ferrite.deliveries WHERE seq = mine.seq AND fence = mine.fence
-            FOR NO KEY UPDATE SKIP LOCKED
-        ) AS d
-    ));
+    INSERT INTO ferrite.renewals SELECT DISTINCT *, (SELECT ferrite.now()) + lease FROM unnest(seqs, fences)
+    ON CONFLICT (seq, fence) DO UPDATE SET lease_until = excluded.lease_until;
 END $$;
 
 -- Every change to a key's line happens here, one call at a time. Senders and handlers only leave

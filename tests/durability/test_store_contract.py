@@ -21,7 +21,6 @@ from ferrite.durability.records import list_records, read_entries, read_record
 from ferrite.testing import ManualClock
 
 FAILURE = Failure("ValueError", "bad", "trace")
-LAPSE = "UPDATE ferrite.deliveries SET lease_until = 1 WHERE lease_until IS NOT NULL"
 
 
 @pytest.fixture
@@ -44,6 +43,11 @@ def new(address="a", *, key=None, priority=0, body=b"{}", **rest):
 async def claim(store, limit=100, address="a", held=()):
     rows = await store.claim([Want(address, 0, limit, False)], 0, held)
     return sorted(map(Claim._make, rows))
+
+
+async def lapse(store):
+    for table in ("deliveries", "renewals"):
+        await store.execute(f"UPDATE ferrite.{table} SET lease_until = 1 WHERE lease_until > 1")
 
 
 def settle(claim, action="done", due_at=None):
@@ -80,21 +84,21 @@ async def test_racing_claims_take_each_delivery_once(database, store, clock):
 async def test_a_lease_is_lost_only_to_another_claim(store):
     await store.write([new()])
     [first] = await claim(store)
-    await store.execute(LAPSE)
+    await lapse(store)
     assert await claim(store, held=[first.seq]) == []
     await store.renew([first[:2]])
     assert await claim(store) == []
 
-    await store.execute(LAPSE)
+    await lapse(store)
     [second] = await claim(store)
     assert (second.attempts, second.failures, second.lapses) == (2, 0, 1)
     for action in ("done", "hold", "retry", "put_off", "dead", "accuse"):
         with pytest.raises(LeaseLostError):
             await store.write([settle(first, action)])
-    await store.execute(LAPSE)
+    await lapse(store)
     await store.renew([first[:2]])
     [third] = await claim(store)
-    await store.execute(LAPSE)
+    await lapse(store)
     await store.write([settle(third)])
 
 
@@ -243,7 +247,7 @@ class Model:
         assert next_due == min((row.due_at for row in self.having("timer")), default=None)
 
     async def lapse(self):
-        await self.store.execute(LAPSE)
+        await lapse(self.store)
         for row in self.rows.values():
             row.lease = row.lease and "lapsed"
 

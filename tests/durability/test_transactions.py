@@ -361,3 +361,17 @@ async def test_an_unread_sqlite_cursor_does_not_stop_the_commit(database):
         await database.query("INSERT INTO notes VALUES ('c')")
         await host.bus.invoke(Write("d"))
     assert await database.notes() == list("abcd")
+
+
+async def test_a_serializable_handler_commits_though_its_lease_is_renewed_meanwhile(pg):
+    runs = []
+
+    async def outer(command: Outer, db: asyncpg.Connection) -> None:
+        runs.append(await db.execute("SET TRANSACTION ISOLATION LEVEL SERIALIZABLE"))
+        await note(db, "a")
+        await asyncio.sleep(0.5)
+
+    async with pg.builder(lease=0.4).handler(outer).build() as host:
+        await host.bus.send(Outer())
+        await host.bus.wait_until_settled(5)
+    assert (len(runs), await pg.notes()) == (1, ["a"])

@@ -40,6 +40,9 @@ SELECT count(*), min(due_at) FROM (
     WHERE state IN ('scheduled', 'retrying', 'parked') AND due_at <= $1
 ) AS due;
 
+-- name: prune_renewals
+DELETE FROM ferrite.renewals WHERE lease_until < ferrite.now();
+
 -- name: prune_inbox
 DELETE FROM ferrite.inbox
 WHERE receipt IN (SELECT receipt FROM ferrite.inbox WHERE received_at < $1 LIMIT 2000)

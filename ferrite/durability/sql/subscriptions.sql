@@ -28,9 +28,12 @@ SET state = 'dead', holds_key = false, lease_until = NULL, fence = fence + 1,
     error_type = coalesce(error_type, 'SubscriptionRetired'),
     error = coalesce(error, 'Its subscription was retired while it waited.')
 WHERE seq IN (
-    SELECT seq FROM ferrite.deliveries
+    SELECT seq FROM ferrite.deliveries AS own
     WHERE address = $1 AND (state <> 'dead' OR holds_key)
-      AND (lease_until IS NULL OR lease_until < ferrite.now())
+      AND (lease_until IS NULL OR (lease_until < ferrite.now() AND NOT EXISTS (
+          SELECT 1 FROM ferrite.renewals AS r
+          WHERE r.seq = own.seq AND r.fence = own.fence AND r.lease_until >= ferrite.now()
+      )))
     LIMIT 5000
 )
 RETURNING seq;

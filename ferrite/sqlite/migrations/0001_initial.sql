@@ -40,6 +40,10 @@ CREATE INDEX ferrite.dead ON ferrite.deliveries (seq) WHERE state = 'dead';
 CREATE INDEX ferrite.causes ON ferrite.deliveries (error_type, type, destination, queue, seq)
     WHERE state = 'dead';
 
+CREATE TABLE ferrite.renewals (
+    seq INTEGER, fence INTEGER, lease_until REAL NOT NULL, PRIMARY KEY (seq, fence)
+) WITHOUT ROWID;
+
 CREATE TABLE ferrite.freed_keys (queue TEXT NOT NULL, key TEXT NOT NULL);
 
 CREATE TRIGGER ferrite.holder_deleted AFTER DELETE ON ferrite.deliveries WHEN OLD.holds_key
