@@ -21,6 +21,7 @@ from ferrite.dispatch.outcomes import (
     Outcome,
     PutOff,
     Retrying,
+    about,
     expired,
     log,
     report,
@@ -240,7 +241,9 @@ class LocalQueues:
             self._release_key(delivery)
         if len(self.dead) > DEAD_LETTER_LIMIT:
             oldest = next(iter(self.dead.values()))[0]
-            log.error("Memory holds only %d dead letters; dropped %r", DEAD_LETTER_LIMIT, oldest)
+            text = "Memory holds only %d dead letters; dropped %r"
+            extra = about(oldest.message_id, oldest.message_type, oldest.correlation_id)
+            log.error(text, DEAD_LETTER_LIMIT, oldest, extra=extra)
             self.discard(oldest.id)
         for observer in self.dispatcher.observers:
             observer.dead_lettered(letter)
@@ -304,4 +307,6 @@ class LocalQueues:
 
 
 def _log_abandoned(delivery: LocalDelivery) -> None:
-    log.error("The host stopped and abandoned %s, id %r", delivery, delivery.envelope.id)
+    envelope = delivery.envelope
+    extra = about(envelope.id, delivery.type_name, envelope.correlation_id)
+    log.error("The host stopped and abandoned %s, id %r", delivery, envelope.id, extra=extra)

@@ -79,11 +79,16 @@ def expired() -> Dead:
     return Dead(MessageExpiredError("The message expired before it was handled."))
 
 
+def about(id: str, kind: str, correlation_id: str | None) -> dict[str, str]:
+    """The `extra` of a log record about one message."""
+    return {"message_id": id, "message_type": kind, "correlation_id": correlation_id or id}
+
+
 def report(
     outcome: Retrying | Dead, destination: str, kind: str, id: str, correlation_id: str
 ) -> None:
     """Log a failed attempt."""
-    extra = {"message_id": id, "message_type": kind, "correlation_id": correlation_id}
+    extra = about(id, kind, correlation_id)
     # %r keeps a sender's text on one line.
     if isinstance(outcome, Dead):
         text = "%s left a dead letter: %r, id %r"

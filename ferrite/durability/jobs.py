@@ -10,7 +10,17 @@ from ferrite.contracts.errors import FerriteError, LeaseLostError
 from ferrite.contracts.store import Claim, NoConnectionError
 from ferrite.contracts.writes import Settlement
 from ferrite.dispatch.lanes import Job, Lane
-from ferrite.dispatch.outcomes import Dead, Ended, Outcome, PutOff, Retrying, expired, log, report
+from ferrite.dispatch.outcomes import (
+    Dead,
+    Ended,
+    Outcome,
+    PutOff,
+    Retrying,
+    about,
+    expired,
+    log,
+    report,
+)
 from ferrite.durability.committer import Seqs
 from ferrite.durability.parcels import read_meta
 
@@ -136,7 +146,9 @@ class StoredJob:
     def _on_written(self, result: Seqs | Exception) -> None:
         worker, outcome = self.worker, self.outcome
         if isinstance(result, LeaseLostError):
-            log.warning("Lost the lease on %s, id %r", self, self.claim.message_id)
+            claim = self.claim
+            extra = about(claim.message_id, claim.type, read_meta(claim.meta).get("correlation_id"))
+            log.warning("Lost the lease on %s, id %r", self, claim.message_id, extra=extra)
         elif isinstance(result, Exception):
             # The fence makes it safe to write again, and the lease is kept meanwhile.
             worker.troubled(result)

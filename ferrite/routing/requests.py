@@ -15,7 +15,7 @@ from ferrite.contracts.transport import Packet, RemoteError, RemoteTimeoutError
 from ferrite.contracts.writes import Parcel, SaveRecord
 from ferrite.dispatch.chain import Endpoint
 from ferrite.dispatch.dispatcher import Dispatcher
-from ferrite.dispatch.outcomes import log
+from ferrite.dispatch.outcomes import about, log
 from ferrite.dispatch.scope import scope_of
 from ferrite.dispatch.shield import cancelling
 from ferrite.durability.parcels import Packer
@@ -67,9 +67,10 @@ class Responder:
         self._store = store
 
     async def answer(self, request: Packet, parcel: Parcel, kind: type | None) -> Packet | None:
+        extra = about(parcel.message_id, parcel.type, request.correlation_id)
         if parcel.expires_at is not None and parcel.expires_at <= time.time():
             text = "Dropped the request %r, id %r, whose caller has stopped waiting"
-            log.warning(text, parcel.type, parcel.message_id)
+            log.warning(text, parcel.type, parcel.message_id, extra=extra)
             return None
         body, headers = b"null", {CAUSATION: parcel.message_id}
         try:
@@ -81,7 +82,7 @@ class Responder:
             if cancelling():
                 raise
             text = "The request %r, id %r, failed"
-            log.warning(text, parcel.type, parcel.message_id, exc_info=error)
+            log.warning(text, parcel.type, parcel.message_id, exc_info=error, extra=extra)
             failure = Failure.of(error)
             headers |= {ERROR_TYPE: failure.error_type, ERROR: failure.error}
         content_type = self._packer.writer.content_type
