@@ -1,6 +1,7 @@
 """Reaching one PostgreSQL server, and speaking of it without its password."""
 
 import re
+import socket
 from typing import Any
 from urllib.parse import parse_qsl, urlencode, urlsplit
 
@@ -23,6 +24,7 @@ FROM pg_settings JOIN (
 ) AS settings (name, wanted) USING (name)
 WHERE source = 'default' AND pg_backend_pid() = {pid:d}
 """
+_PROBES = {"TCP_KEEPIDLE": 15, "TCP_KEEPINTVL": 5, "TCP_KEEPCNT": 3, "TCP_USER_TIMEOUT": 30_000}
 
 
 class Server:
@@ -43,6 +45,7 @@ class Server:
         return await self.pool._get_new_connection()  # type: ignore[attr-defined]
 
     async def _kept_alive(self, connection: Any) -> Any:
+        _probe_when_idle(connection._transport.get_extra_info("socket"))
         if self._sets_keep_alive:
             sql = _KEEP_ALIVE.format(pid=connection.get_server_pid())
             try:
@@ -75,6 +78,15 @@ class Server:
                 "transaction. Let the error out, or wrap the statement in `conn.transaction()`."
             )
         return kind(f"{self.name} failed: {str(failure) or type(failure).__name__}")
+
+
+def _probe_when_idle(link: socket.socket) -> None:
+    """Have the system end a connection that has gone dead, even while the listener's is alive."""
+    if link.family in (socket.AF_INET, socket.AF_INET6):
+        link.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+        for name, value in _PROBES.items():
+            if hasattr(socket, name):  # Each system has its own few.
+                link.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), value)
 
 
 async def _no_reset(connection: object) -> None:

@@ -10,6 +10,8 @@ from typing import Protocol
 
 Duration = float | timedelta
 
+_LAST_SECOND = datetime.max.replace(microsecond=0, tzinfo=UTC).timestamp()
+
 
 def seconds(duration: Duration, name: str, *, positive: bool = False) -> float:
     """A duration as seconds. `name` is the argument to blame for a bad one."""
@@ -36,7 +38,7 @@ def timestamp(instant: datetime, name: str) -> float:
 
 def instant(epoch_seconds: float) -> datetime:
     """Seconds since the epoch as a datetime in UTC."""
-    return datetime.fromtimestamp(epoch_seconds, UTC)
+    return datetime.fromtimestamp(min(epoch_seconds, _LAST_SECOND), UTC)
 
 
 class Timer(Protocol):

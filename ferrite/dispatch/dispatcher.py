@@ -113,6 +113,7 @@ class Dispatcher:
                     joined = await self.require_outbox().join(transaction)
                     borrower = scope_of(envelope)
                     borrower.transaction, borrower.borrowed = joined, True
+                    borrower.enter()
                 reply = await self.call(endpoint, envelope)
                 scope: Scope | None = envelope._scope
                 if scope is not None:

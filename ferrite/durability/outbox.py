@@ -66,8 +66,6 @@ class StoreOutbox:
                 )
             scope.enter()
             root.transaction = await self.store.begin()
-        elif root.borrowed:
-            scope.enter()
         return root.transaction
 
     async def check(self, envelope: Envelope) -> None:

@@ -26,8 +26,9 @@ class StoreClock(Clock):
             return
         began = time.monotonic()
         [(theirs,)] = await store.fetch("SELECT ferrite.now()")
+        ours = self._local.time()  # Inside the timing, so that any pause here counts as slowness.
         took = time.monotonic() - began
-        skew = theirs + took / 2 - self._local.time()
+        skew = theirs + took / 2 - ours
         # A slow answer says little, so only a difference that it cannot explain counts.
         if abs(skew - self._skew) > took / 2 + 0.002:
             self._skew = skew

@@ -5,6 +5,7 @@ import os
 import shutil
 import sqlite3
 import tempfile
+import time
 import weakref
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
@@ -153,6 +154,10 @@ class SqliteMessageStore:
     def checks(self) -> Mapping[str, Check]:
         return {}
 
+    def _now(self) -> float:
+        # The machine's clock and not a host's estimate of it, since it orders each key's line.
+        return self._clock.time() if self._clock.manual else time.time()
+
     async def _write(self, operation: Callable[..., T], *args: Any) -> T:
         require_free_writer(self)
         async with self._turn:
@@ -168,7 +173,7 @@ class SqliteMessageStore:
         await self._write(self._operations.execute_many, sql, rows)
 
     async def write(self, writes: Sequence[Write]) -> Sequence[int | None]:
-        return await self._write(lambda db: self._operations.commit(db, writes, self._clock.time()))
+        return await self._write(lambda db: self._operations.commit(db, writes, self._now()))
 
     async def claim(
         self, wants: Sequence[Want], transactional_limit: int, held: Sequence[int]
@@ -179,7 +184,7 @@ class SqliteMessageStore:
         await self.execute_many(SQL.renew, [(*each, self.lease) for each in leases])
 
     async def advance(self) -> Advanced:
-        return await self._write(lambda db: self._operations.advance(db, self._clock.time()))
+        return await self._write(lambda db: self._operations.advance(db, self._now()))
 
     async def announce(self, addresses: Collection[str]) -> None:
         """Other hosts see the commit itself."""
@@ -235,7 +240,7 @@ class SqliteMessageStore:
     ) -> Sequence[int | None]:
         if not writes:
             return ()
-        return await on_thread(raw, self._operations.write, writes, self._clock.time())
+        return await on_thread(raw, self._operations.write, writes, self._now())
 
 
 def _opened(connection: Connection | None) -> Connection:

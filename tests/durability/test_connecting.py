@@ -1,6 +1,7 @@
 """URLs, passwords, paths and poolers."""
 
 import asyncio
+import socket
 import traceback
 
 import asyncpg
@@ -80,8 +81,10 @@ def test_a_malformed_url_is_refused_without_being_quoted(url):
     assert "hunter2" not in str(refused.value)
 
 
-async def test_the_server_is_told_to_notice_a_host_that_vanishes(pg):
+async def test_each_end_is_told_to_notice_if_the_other_vanishes(pg):
     async def ask(command: Write, db: asyncpg.Connection) -> str:
+        link = db._transport.get_extra_info("socket")
+        assert link.getsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE)
         return await db.fetchval("SELECT current_setting('tcp_keepalives_idle')")
 
     async with pg.builder(lease=30).handler(ask).build() as host:

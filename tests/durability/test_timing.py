@@ -1,7 +1,7 @@
 """Stored retries, delays, expiry and priority, and hosts whose clocks differ."""
 
 import time
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
@@ -51,6 +51,8 @@ async def test_delayed_messages_are_listed_cancelled_and_delivered(database):
             await host.bus.wait_until_settled(10)
             assert heard == expected
         assert not await host.scheduled.cancel("a")
+        await host.bus.publish(Written("never"), at=datetime.max.replace(tzinfo=UTC))
+        assert [each.due_at.year for each in await host.scheduled.list()] == [9999]
 
 
 async def test_a_backlog_runs_by_priority_and_what_has_expired_does_not_run(database):

@@ -316,6 +316,19 @@ async def test_sqlite_refuses_to_wait_for_its_own_writer(database, connection, l
     assert await database.notes() == ["went on"]
 
 
+@only_sqlite
+async def test_any_handler_in_a_callers_sqlite_transaction_is_refused_too(database, connection):
+    async def outer(command: Outer) -> None:
+        await host.bus.send(Write("a"))
+
+    async with app(database, []).handler(outer).build() as host:
+        await connection.execute("BEGIN")
+        with pytest.raises(HostStateError, match="only writer"):
+            await host.bus.invoke(Outer(), transaction=connection)
+        await connection.execute("ROLLBACK")
+        await host.bus.send(Write("a"))
+
+
 async def roll_back_by_conflict(db):
     with suppress(Exception):
         await db.execute("INSERT OR ROLLBACK INTO notes (rowid) VALUES (1)")
