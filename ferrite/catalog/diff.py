@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from ferrite.catalog.compatibility import unreadable
 from ferrite.catalog.model import Manifest, ManifestError, MessageEntry, Schema
 
+_NONE = {"type": "null"}
+
 
 @dataclass(frozen=True)
 class Change:
@@ -65,9 +67,9 @@ def _bodies(new: Manifest, before: MessageEntry, after: MessageEntry) -> Iterato
         if new.sends(after) or not heard:
             found += _refusals(name, "consumers break", after.payload, before.payload)
     if heard:
-        found += _refusals(name, "callers break on the reply", after.reply, before.reply)
+        found += _refusals(name, "callers break on the reply", after.reply or _NONE, before.reply)
     if after.routes:
-        found += _refusals(name, "replies break", before.reply, after.reply)
+        found += _refusals(name, "replies break", before.reply or _NONE, after.reply)
     yield from found
     had, has = ((each.payload or {}).get("properties", {}) for each in (before, after))
     if not found and before.payload != after.payload:
@@ -78,10 +80,10 @@ def _bodies(new: Manifest, before: MessageEntry, after: MessageEntry) -> Iterato
 
 
 def _refusals(name: str, who: str, written: Schema | None, read: Schema | None) -> list[Change]:
-    if read is None:
+    if written is None or read is None:
         return []
     try:
-        reasons = unreadable(written or {"type": "null"}, read)
+        reasons = unreadable(written, read)
     except (AttributeError, LookupError, RecursionError, TypeError):
         raise ManifestError(
             f"The schema of {name} is malformed. Write the manifest again with `ferrite manifest`."
@@ -94,16 +96,17 @@ def _handlers(
 ) -> Iterator[Change]:
     now = new.handlers_of(after.name)
     for handler in old.handlers_of(before.name):
-        # Only an event's deliveries are stored under their handler's name.
-        heirs = [h for h in now if before.kind != "event" or handler.name in (h.name, *h.aliases)]
         stored = handler.durable and before.kind in ("command", "event")
-        if stored and not any(each.durable for each in heirs):
-            what = f"stored deliveries to {handler.name} would wait for a handler that is gone."
-            if before.kind == "event" and not heirs:
-                what += f" If it was renamed, add aliases=[{handler.name!r}]."
-            yield Change(before.name, what)
-        elif not heirs:
-            yield Change(before.name, f"is no longer handled by {handler.name}.", breaking=False)
+        # Only an event's deliveries are stored under their handler's name.
+        by_name = before.kind == "event"
+        for name in (handler.name, *handler.aliases) if by_name and stored else (handler.name,):
+            heirs = [each for each in now if not by_name or name in (each.name, *each.aliases)]
+            if stored and not any(each.durable for each in heirs):
+                what = f"stored deliveries to {name} would wait for a handler that is gone."
+                fix = f" If it was renamed, add aliases=[{name!r}]." * (by_name and not heirs)
+                yield Change(before.name, what + fix)
+            elif not heirs:
+                yield Change(before.name, f"is no longer handled by {name}.", breaking=False)
 
 
 def _ways(
