@@ -7,7 +7,7 @@ import asyncpg
 import pytest
 from sqlalchemy.ext.asyncio import async_sessionmaker, create_async_engine
 
-from ferrite import Attempt, StoreError
+from ferrite import Attempt, Retry, StoreError
 from tests.durability.conftest import Postgres
 from tests.durability.kit import ONCE, Outer, Write, Written, listener, note, until, writer
 from tests.servers import Proxy
@@ -96,3 +96,27 @@ async def test_a_host_reports_a_black_hole_and_can_stop_inside_it(pg):
         proxy.black_hole()
         assert not (await host.health()).checks["store"].ok
         await asyncio.wait_for(host.stop(0), 20)
+
+
+@pytest.mark.parametrize("call", ["send", "invoke"])
+async def test_a_commit_whose_answer_is_lost_is_not_made_twice(pg, call):
+    heard, gate = [], await pg.connect()
+    await gate.execute("""
+        CREATE FUNCTION wait() RETURNS trigger LANGUAGE plpgsql
+        AS 'BEGIN PERFORM pg_advisory_xact_lock(1); RETURN NULL; END';
+        CREATE CONSTRAINT TRIGGER wait AFTER INSERT ON notes INITIALLY DEFERRED
+        FOR EACH ROW EXECUTE FUNCTION wait();
+        SELECT pg_advisory_lock(1);
+    """)
+    with Proxy(pg.url) as proxy:
+        builder = Postgres(proxy.url).builder(lease=0.5, poll_interval=0.05).retry(Retry(wait=0))
+        async with builder.handler(writer(pg)).handler(listener(heard)).build() as host:
+            calling = asyncio.create_task(getattr(host.bus, call)(Write("a")))
+            await until(lambda: pg.count("pg_locks WHERE locktype = 'advisory' AND NOT granted"))
+            proxy.cut()
+            await gate.close()  # Which lets the commit finish, with nobody to tell.
+            [result] = await asyncio.gather(calling, return_exceptions=True)
+            assert isinstance(result, StoreError) == (call == "invoke")
+            await until(lambda: heard)
+            await host.bus.wait_until_settled()
+    assert heard == await pg.notes() == ["a"]
