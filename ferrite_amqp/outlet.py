@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+import time
 from collections.abc import Awaitable, Callable
 
 from aiormq import Channel, exceptions
@@ -9,7 +10,7 @@ from aiormq.abc import AbstractConnection, DeliveredMessage
 
 from ferrite.contracts.lifetime import Check
 from ferrite.contracts.transport import Packet, TransportError, UnroutableError
-from ferrite_amqp.broker import FAILURES, Connection, reraise_cancellation
+from ferrite_amqp.broker import FAILURES, TIMEOUT, Connection, reraise_cancellation
 from ferrite_amqp.frames import packet_of, properties_of
 from ferrite_amqp.links import Link
 
@@ -33,12 +34,15 @@ class Outlet(Link):
         # The ids in flight, each with what its repeats wait on.
         self._in_flight: dict[str | None, asyncio.Event | None] = {}
         self._refusing = False
+        # When the first publish since the last confirm was made.
+        self._unconfirmed_since: float | None = None
 
     async def declare(self, client: AbstractConnection) -> None:
         if self._declare is not None:
             await self._declare(client)
 
     async def prepare(self, channel: Channel) -> None:
+        self._unconfirmed_since = None
         if (on_reply := self._on_reply) is not None:
 
             async def receive(message: DeliveredMessage) -> None:
@@ -69,6 +73,7 @@ class Outlet(Link):
                 # What is written now would only pile up, and be sent again after its deadline.
                 await asyncio.sleep(0.25)
                 continue
+            self._unconfirmed_since = self._unconfirmed_since or time.monotonic()
             try:
                 await channel.basic_publish(
                     packet.body,
@@ -78,9 +83,10 @@ class Outlet(Link):
                     mandatory=mandatory,
                     wait=False,
                 )
-                self._refusing = False
+                self._refusing, self._unconfirmed_since = False, None
                 return
             except exceptions.PublishError:
+                self._unconfirmed_since = None
                 if not may_reopen:
                     raise UnroutableError.of(packet, self.name) from None
                 may_reopen = False
@@ -108,4 +114,7 @@ class Outlet(Link):
             return Check(False, f"{broker} has blocked publishing, being short of memory or disk.")
         if self.check.ok and self._refusing and self._in_flight:
             return Check(False, f"{broker} is refusing messages. Is the queue full?")
+        since = self._unconfirmed_since
+        if self.check.ok and self._in_flight and since and time.monotonic() > since + TIMEOUT:
+            return Check(False, f"{broker} is not confirming messages.")
         return self.check

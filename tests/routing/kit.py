@@ -69,3 +69,9 @@ async def until_health(host, ok):
         return [health] if health.ok == ok else None
 
     return (await until(reached))[0]
+
+
+async def crash(broker):
+    # RabbitMQ 3.10 never elects a leader for a quorum queue made just before a kill -9.
+    await asyncio.sleep(1)
+    broker.kill()

@@ -1,0 +1,107 @@
+"""What a plain aio-pika client sees and sends."""
+
+import asyncio
+import json
+from datetime import UTC, datetime
+
+import aio_pika
+import pytest
+
+from ferrite import TransportError
+
+from .kit import Charge, Heard, Placed, Ship, until
+
+
+async def test_a_plain_client_reads_what_is_sent(amqp):
+    async with amqp.app("shop").publish(Placed).durably_to(amqp.exchange).build() as host:
+        channel = await amqp.channel()
+        exchange = await channel.declare_exchange(amqp.name, "topic", durable=True)
+        await (await channel.declare_queue(amqp.name, durable=True)).bind(exchange, "order.*.v2")
+        options = {"id": "m", "correlation_id": "c", "key": "k", "headers": {"tenant": "t"}}
+        await host.bus.publish(Placed(1, "é"), **options)
+        message = await until(amqp.get)
+    assert json.loads(message.body) == {"number": 1, "note": "é"}
+    assert message.type == message.routing_key == "order.placed.v2"
+    assert (message.message_id, message.correlation_id) == ("m", "c")
+    assert (message.content_type, message.delivery_mode) == ("application/json", 2)
+    assert message.headers == {"tenant": "t", "ferrite-key": "k"}
+
+
+async def test_a_plain_client_sends_through_an_exchange(amqp):
+    heard = Heard()
+    builder = amqp.app("shop").handler(heard.placed).handler(heard.ship)
+    async with builder.listen(amqp.uri, routing_keys="legacy.#", default_type=Ship).build():
+        exchange = await (await amqp.channel()).get_exchange(amqp.name)
+        headers = {"tries": 3, "flag": True, "at": datetime(2030, 1, 2, tzinfo=UTC), "x-death": []}
+        message = aio_pika.Message(
+            b'{"number": 1}', headers=headers, content_type="application/json; charset=utf-8"
+        )
+        await exchange.publish(message, "order.placed.v1")
+        await heard.reaches(1)
+        await exchange.publish(aio_pika.Message(b'{"number": 2}'), "legacy.ship")
+        await heard.reaches(2)
+    assert [each.message for each in heard] == [Placed(1), Ship(2)]
+    assert heard[0].headers == {"tries": "3", "flag": "true", "at": "2030-01-02T00:00:00Z"}
+
+
+async def test_a_plain_client_calls_a_handler(amqp):
+    async def charge(command: Charge) -> int:
+        return command.cents * 2
+
+    async with amqp.storeless().handler(charge).listen(amqp.uri).build():
+        replies = await (await amqp.channel()).declare_queue(exclusive=True)
+        properties = {"type": "charge.v1", "correlation_id": "c", "reply_to": replies.name}
+        await amqp.put(b'{"cents": 21}', **properties)
+        reply = await until(lambda: replies.get(fail=False))
+    assert (reply.body, reply.correlation_id) == (b"42", "c")
+
+
+async def test_a_plain_client_answers_a_request(amqp):
+    channel = await amqp.channel()
+
+    async def answer(request):
+        reply = aio_pika.Message(b"42", correlation_id=request.correlation_id)
+        await channel.default_exchange.publish(reply, request.reply_to, mandatory=False)
+
+    await (await channel.declare_queue(amqp.name, durable=True)).consume(answer, no_ack=True)
+    async with amqp.storeless().publish(Charge).to(amqp.uri).build() as host:
+        assert await host.bus.invoke(Charge(1)) == 42
+
+
+async def test_one_id_twice_in_flight_fails_only_the_unroutable_publish(amqp):
+    listener = amqp.storeless().handler(Heard().placed).listen(amqp.uri).build()
+    async with listener, amqp.storeless().publish(Placed, Ship).to(amqp.exchange).build() as host:
+        sends = host.bus.send(Ship(1), id="same"), host.bus.publish(Placed(1), id="same")
+        unroutable, routed = await asyncio.gather(*sends, return_exceptions=True)
+    assert (type(unroutable).__name__, routed) == ("UnroutableError", None)
+
+
+async def test_a_mismatch_fails_the_start_and_names_the_remedies(amqp):
+    channel, heard = await amqp.channel(), Heard()
+    await channel.declare_queue(amqp.name, durable=True)
+    await channel.declare_exchange(amqp.name, "fanout", durable=True)
+    with pytest.raises(TransportError, match=rf"queue '{amqp.name}' with other.*declare=False"):
+        await amqp.app("shop").handler(heard.ship).listen(amqp.uri).build().start()
+    with pytest.raises(TransportError, match=rf"exchange '{amqp.name}' with other.*fanout"):
+        await amqp.app("shop").publish(Ship).to(amqp.exchange).build().start()
+    builder = amqp.app("shop").transport(amqp.transport(declare=False))
+    async with builder.handler(heard.ship).listen(amqp.uri).build():
+        await amqp.put(b'{"number": 1}', type="order.ship.v1")
+        await heard.reaches(1)
+
+
+async def test_checking_alone_reports_what_is_missing_and_makes_nothing(amqp):
+    for _ in range(2):
+        with pytest.raises(TransportError, match=f"has no queue '{amqp.name}'"):
+            await amqp.storeless(declare=False).listen(amqp.uri).build().start()
+        with pytest.raises(TransportError, match=f"has no exchange '{amqp.name}'"):
+            await amqp.storeless(declare=False).publish(Ship).to(amqp.exchange).build().start()
+
+
+async def test_what_the_broker_gives_up_on_goes_to_the_dead_queue(amqp):
+    async with amqp.storeless().publish(Ship).to(amqp.uri).build() as host:
+        await host.bus.send(Ship(1))
+    queue = await (await amqp.channel()).get_queue(amqp.name)
+    async with queue.iterator() as messages:
+        await (await anext(messages)).reject()
+    assert (await until(amqp.dead)).body == b'{"number":1}'
