@@ -7,6 +7,8 @@ import httpx
 from fastapi import FastAPI
 
 from ferrite import Command, Ferrite
+from ferrite.sqlite import SqliteMessageStore
+from ferrite.testing import ManualClock
 
 from .conftest import Queues
 from .kit import until
@@ -33,7 +35,7 @@ async def add_line(command: AddLine, invoice: Invoice) -> Line:
     return line
 
 
-async def test_one_handler_serves_invoke_http_a_database_queue_and_amqp(amqp, tmp_path):
+async def test_one_handler_serves_invoke_http_a_database_queue_amqp_and_cron(amqp, tmp_path):
     invoice = Invoice()
 
     def handling(builder):
@@ -59,5 +61,12 @@ async def test_one_handler_serves_invoke_http_a_database_queue_and_amqp(amqp, tm
             await until(lambda sku=sku: invoice[-1].sku == sku.upper())
             assert await sender.bus.invoke(AddLine("e", Decimal(5))) == Line("E", Decimal("6.0"))
 
+    clock = ManualClock()
+    timed = handling(Ferrite.builder()).message_store(SqliteMessageStore(":memory:")).clock(clock)
+    timed.schedule("0 * * * *", lambda due: AddLine("f", Decimal(40)), name="hourly")
+    async with timed.build() as host:
+        await clock.advance(3600)
+        await host.bus.wait_until_settled()
+
     lines = [f"{line.sku} {line.gross}" for line in invoice]
-    assert lines == ["A 12.0", "B 24.0", "C 36.0", "E 6.0", "D 36.0", "E 6.0"]
+    assert lines == ["A 12.0", "B 24.0", "C 36.0", "E 6.0", "D 36.0", "E 6.0", "F 48.0"]
