@@ -4,6 +4,7 @@ import asyncio
 import sys
 import traceback
 from collections.abc import Awaitable, Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from itertools import dropwhile
 from typing import Any, Literal
@@ -158,6 +159,13 @@ class Dispatcher:
     def call_nested(self, endpoint: Endpoint, envelope: Envelope) -> Awaitable[Any]:
         """Run a chain inside another attempt, which ends it."""
         return endpoint.chain(envelope)
+
+    def step(self, name: str, envelope: Envelope) -> AbstractContextManager[None]:
+        """Encloses a named part of an attempt, for a dispatcher that reports what it does."""
+        return nullcontext()
+
+    def prepare(self, envelope: Envelope) -> None:
+        """Its last chance to add headers to a message that is stored without `check`."""
 
     async def cascade(self, endpoint: Endpoint, message: Any, result: Any) -> Any:
         """End an `invoke` whose handler needed no envelope, and give the reply in its result."""
