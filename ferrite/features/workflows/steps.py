@@ -1,8 +1,8 @@
 """Steps: calls whose result is stored once, together with what they wrote and sent."""
 
-import asyncio
 import inspect
 from collections.abc import Awaitable, Callable, Coroutine, Sequence
+from contextlib import nullcontext
 from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import partial
@@ -142,10 +142,12 @@ class Step:
                 retry_at = call.failures[-1].details["retry_at"]
                 await execution.block(Wait("retry", self.name, retry_at))
             try:
-                await StepAttempt(self).run()
+                with execution.undoable() if self.undo else nullcontext():
+                    with execution.storage.dispatcher.step(self.name, self.envelope):
+                    await StepAttempt(self).run()
+                execution.require_going()
             except Exception as failure:
-                if execution.stop is not None:
-                    raise asyncio.CancelledError from failure
+                execution.require_going()
                 error = failure
                 await self._store_failure(error, len(call.failures) + 1)
         if call.ended.kind == "failed":

@@ -61,6 +61,7 @@ async def first_delivery(storage: Storage, envelope: Envelope, call: str) -> New
     targets = outbox.subscriptions.targets(names, own)
     if not targets:  # It has only a route, and a run cannot leave its store.
         raise storage.dispatcher.registry.no_handler(kind)
+    storage.dispatcher.prepare(envelope)
     now, target = storage.clock.time(), targets[0]
     parcel = outbox._parcel(envelope)
     due = envelope.options.due(now)
