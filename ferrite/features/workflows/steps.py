@@ -142,8 +142,10 @@ class Step:
                 retry_at = call.failures[-1].details["retry_at"]
                 await execution.block(Wait("retry", self.name, retry_at))
             try:
-                with execution.undoable() if self.undo else nullcontext():
-                    with execution.storage.dispatcher.step(self.name, self.envelope):
+                with (
+                    execution.undoable() if self.undo else nullcontext(),
+                    execution.storage.dispatcher.step(self.name, self.envelope),
+                ):
                     await StepAttempt(self).run()
                 execution.require_going()
             except Exception as failure:
