@@ -6,7 +6,7 @@ from collections import Counter
 
 import pytest
 
-from ferrite import Attempt, ConcurrencyLimit, Ferrite, RateLimit, Retry, WiringError
+from ferrite import Attempt, ConcurrencyLimit, Ferrite, Flow, RateLimit, Retry, WiringError
 from ferrite.testing import ManualClock
 
 from .kit import Job, Other, recorder, replicas, started, until
@@ -171,6 +171,26 @@ async def test_removing_a_limit_lets_its_line_go(database):
     await clock.advance(60)
     async with started(database.builder().clock(clock).handler(recorder(done))):
         await until(lambda: len(done) == 5)
+
+
+async def test_a_sleeping_workflow_holds_no_slot(database):
+    clock, done, gauge = ManualClock(), [], Gauge()
+
+    async def call(n: int) -> None:
+        await gauge.work(Job(n), 1)
+
+    async def run(job: Job, flow: Flow) -> None:
+        await flow.step("call", call, job.n)
+        await flow.sleep("rest", 60)
+        done.append(job.n)
+
+    builder = database.builder().clock(clock).handler(run, limit=ConcurrencyLimit(1))
+    async with started(builder) as host:
+        await asyncio.gather(*(host.bus.start(Job(n)) for n in range(4)))
+        await step(clock, 0, host)
+        assert (len(gauge.done), gauge.peak["all"], done) == (4, 1, [])
+        await step(clock, 60, host)
+    assert sorted(done) == [0, 1, 2, 3]
 
 
 HOLDER = """
