@@ -85,7 +85,7 @@ class WorkflowWiring:
             if found is not None:
                 body, name = values.encode(packer, event, type(event)), wire_names(kind)[0]
                 scope_of(envelope).writes.append(
-                    note("event", topic_of(kind, found), body, signal=name)
+                    note("event", topic_of(kind, found), body, signal=name, event=envelope.id)
                 )
 
         wake_runs.__annotations__["event"] = kind
@@ -128,12 +128,12 @@ class WorkflowWiring:
             )
         if endpoint.transactional:
             report(
-                "A workflow outlives any transaction, but it, a provider or middleware asks for one.",
-                "write with flow.transaction(name, fn), and keep such middleware off it with only=.",
+                "A workflow outlives any transaction, yet it, a provider or middleware has one.",
+                "use flow.transaction(name, fn), and keep such middleware off it with only=.",
             )
         if any(each.name.startswith("saga ") for each in endpoint.middleware):
             report(
-                "A workflow cannot have a Saga, whose state is saved only when its handler returns.",
+                "A workflow cannot have a Saga, which is saved only when its handler returns.",
                 "keep the state in the workflow's variables, or send the saga a message.",
             )
 

@@ -93,7 +93,7 @@ class Conclusion:
             due = min(due, state.deadline or due) if state.ending is None else due
             change.record("attempt failed", error=str(raised), retry_at=due)
             return self._failed("retry", raised.failure, due if outcome.delay else None)
-        undecodable = isinstance(outcome.error, EncodingError) and not hasattr(execution, "names")
+        undecodable = isinstance(outcome.error, EncodingError) and not execution.began
         if state.ending is not None or isinstance(outcome.error, ReplayError) or undecodable:
             state.halted = raised
             transitions.finish(change, "failed")

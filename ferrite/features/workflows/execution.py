@@ -6,7 +6,8 @@ A pass is stopped by cancelling its task, which no `except Exception` catches an
 """
 
 import asyncio
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from contextlib import contextmanager
 from contextvars import Context, ContextVar
 from dataclasses import dataclass
 from typing import Any, NoReturn, TypeVar
@@ -78,12 +79,16 @@ class Execution:
         self.raised: list[tuple[str, int, BaseException]] = []
         #: Whether the workflow's own code is running.
         self.inside = False
+        self.began = False
         self._hold = completion._replace(action="hold")
         self._lock = asyncio.Lock()
         self._task: asyncio.Task[Any] | None = None
         self._cancelled = False
         # The calls under way, each with the task that made it.
         self._calls: dict[str, asyncio.Task[Any]] = {}
+        # Steps under way that have an undo, and whether a cancellation waits for them.
+        self._undoable = 0
+        self._giving_way = False
         self._turns_left = 0
         self._idle: asyncio.Future[None] | None = None
 
@@ -103,7 +108,7 @@ class Execution:
         self.snapshot = snapshot
         self.journal.absorb(entries)
         if snapshot.status == "undoing" and self.state.ending is None:
-            self.interrupt(Suspended())
+            self._give_way()
         for waiter in self.waiters:
             if waiter.ready():
                 waiter.rouse()
@@ -151,6 +156,9 @@ class Execution:
             await uninterrupted(self.commit(edit, within))
         except Exception as error:
             self.abort(error)
+        self.require_going()
+
+    def require_going(self) -> None:
         if self.stop is not None:
             raise asyncio.CancelledError
 
@@ -160,6 +168,22 @@ class Execution:
             self.stop = why
             if asyncio.current_task() is not self._task:
                 self._cancelled = Context().run(self._task.cancel)
+
+    def _give_way(self) -> None:
+        """Stop for a cancellation, but in no step that could be undone only if it finished."""
+        self._giving_way = True
+        if not self._undoable:
+            self.interrupt(Suspended())
+
+    @contextmanager
+    def undoable(self) -> Iterator[None]:
+        self._undoable += 1
+        try:
+            yield
+        finally:
+            self._undoable -= 1
+            if self._giving_way:
+                self._give_way()
 
     def abort(self, why: BaseException) -> NoReturn:
         self.interrupt(why)
@@ -184,6 +208,8 @@ class Execution:
             if task is not self._task and self.journal.calls[name].ended:
                 await asyncio.sleep(0)  # Branches overlap in a replay, as they did at first.
             self.require_inside()
+            if self._giving_way:
+                await self.block(Wait("end", name))
             call = self.journal.calls[name]
             if call.kind not in (None, kind):
                 self.misfit(name, f"It was a {call.kind}, and is now a {kind}.")
@@ -261,11 +287,12 @@ class Execution:
         """Run workflow code to its end or until it is stopped, and leave none of it running."""
         task = self._task = asyncio.current_task()
         assert task is not None
-        self.names, self.raised, self.inside, timer = Names(), [], True, None
-        if self.state.deadline is not None and self.state.ending is None:
-            timer = self.storage.clock.call_at(
-                self.state.deadline, lambda: self.interrupt(Suspended())
-            )
+        self.names, self.raised, timer = Names(), [], None
+        self.inside = self.began = True
+        if self.snapshot.status == "undoing" and self.state.ending is None:
+            self._give_way()  # Cancelled while the middleware ran.
+        elif self.state.deadline is not None and self.state.ending is None:
+            timer = self.storage.clock.call_at(self.state.deadline, self._give_way)
         try:
             return await work()
         finally:

@@ -275,7 +275,6 @@ class Flow:
 
     def _claim(self, name: str) -> str:
         execution = self._execution
-        execution.require_inside()
         if "#" in (name := identifier(name, "A step's name")):
             raise ValueError(f"A step's name cannot hold #, which numbers repeats: {name!r}.")
         if current_step.get() is not None:
@@ -286,4 +285,5 @@ class Flow:
         try:
             return execution.names.claim(name)
         except ReplayError as error:
-            execution.abort(error)
+            execution.interrupt(error)
+            return execution.names.invent(name)  # The call raises once it is awaited.

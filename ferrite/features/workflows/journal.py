@@ -58,6 +58,7 @@ class Journal:
         #: The calls that have an undo yet to run, in the order that they finished.
         self.to_undo: dict[str, None] = {}
         self._undone: list[str] = []
+        self._heard: set[str | int] = set()
 
     def absorb(self, entries: Iterable[Entry]) -> None:
         for entry in entries:
@@ -65,7 +66,10 @@ class Journal:
             if entry.kind in _CALLS:
                 self._about_call(self.calls[entry.name], entry)
             elif entry.kind == "signal":
-                self.mail[entry.name, details.get("topic")][details["number"]] = entry
+                # A retried run listens anew, and is told again of the events that were kept.
+                if (event := details.get("event", details["number"])) not in self._heard:
+                    self._heard.add(event)
+                    self.mail[entry.name, details.get("topic")][details["number"]] = entry
             elif entry.kind == "retried":
                 self._start_over(details["undoing"])
             if entry.kind in ("received", "refused"):

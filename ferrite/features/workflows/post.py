@@ -15,6 +15,7 @@ from ferrite.features.workflows.state import Change, Entry
 from ferrite.features.workflows.storage import Storage
 
 _CONCURRENCY = 1_000
+_KEPT = ("topic", "event", "unchecked")
 
 
 @dataclass
@@ -86,7 +87,7 @@ async def apply(storage: Storage, id: str, notes: list[Entry], also: list[Write]
             elif note.kind in ("ended", "usage"):
                 transitions.hear_child(change, note)
             elif change.status not in ("completed", "cancelled"):
-                extra = {key: details[key] for key in ("topic", "unchecked") if details.get(key)}
+                extra = {key: details[key] for key in _KEPT if details.get(key)}
                 transitions.signal(change, details["signal"], note.value, **extra)
         change.writes += also
 

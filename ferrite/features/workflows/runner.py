@@ -4,6 +4,7 @@ A run has one delivery for its whole life. While the run waits, that is parked.
 """
 
 import asyncio
+import math
 from collections.abc import Awaitable, Callable
 from functools import cache, partial
 from typing import Any
@@ -144,10 +145,11 @@ class Runner:
         if snapshot.status == "failed":  # Its dead letter was replayed.
             await execution.commit(transitions.reopen)
             execution.state = state = execution.snapshot.state()
-        if state.deadline is not None and state.deadline <= storage.clock.time():
-            if state.ending is None:
-                await execution.commit(lambda c: transitions.cancel(c, "Its deadline passed."))
-                execution.state = execution.snapshot.state()
+        if state.ending is None and (state.deadline or math.inf) <= storage.clock.time():
+            await execution.commit(
+                lambda change: transitions.cancel(change, "Its deadline passed.")
+            )
+            execution.state = execution.snapshot.state()
         return execution
 
     def _has_code_to_run(self, execution: Execution) -> bool:

@@ -106,6 +106,8 @@ class Storage:
         while True:
             change = self.draft(await self.read(id))
             edit(change)
+            if not (change.history or change.writes):
+                return change
             try:
                 await self.commit(change)
             except LeaseLostError:

@@ -39,44 +39,42 @@ async def update(storage: Storage, topic: str, notes: Sequence[Entry], also: lis
 
 
 async def _writes(storage: Storage, topic: str, notes: Sequence[Entry]) -> list[Write]:
-    async def under(kind: str, first: str = "") -> list[Record]:
-        rows = await storage.store.fetch(SQL.under, kind, f"{topic} {first}", f"{topic}!")
-        return list(map(Record._make, rows))
-
     record, now = await read_record(storage.store, _TOPIC, topic), storage.clock.time()
-    expiry = now + storage.retention
-    writes: list[Write] = [
-        SaveRecord(_TOPIC, topic, record.version if record else 0, "", b"", expiry)
-    ]
+    expiry, version = now + storage.retention, record.version if record else 0
+    writes: list[Write] = [SaveRecord(_TOPIC, topic, version, "", b"", expiry)]
     events = [each for each in notes if each.kind == "event"]
-    changes = {f"{topic} {each.details['nonce']}": each for each in notes if each.kind != "event"}
-    listeners = (
-        {each.id: each.body.decode() for each in await under(_LISTENER) if each.status}
-        if events
-        else {}
-    )
-    since = [each.details["since"] for each in changes.values() if each.kind == "listen"]
-    kept = [Entry.unpack(r.body) for r in await under(_EVENT, _time(min(since)))] if since else []
-    for id, asked in changes.items():
+    stored = await _under(storage, _LISTENER, topic) if events else []
+    listeners = {each.id: Entry.unpack(each.body) for each in stored}
+    requests = sorted((each for each in notes if each.kind != "event"), key=_turn)
+    for id, asked in {f"{topic} {each.details['nonce']}": each for each in requests}.items():
         known = await read_record(storage.store, _LISTENER, id)
-        version = known.version if known else 0
-        if asked.kind == "unlisten":
-            listeners.pop(id, None)
-            writes.append(SaveRecord(_LISTENER, id, version, "", b"", now))
-        else:
-            run = listeners[id] = asked.details["run"]
-            writes.append(SaveRecord(_LISTENER, id, version, "listening", run.encode()))
-            missed = [each for each in kept if each.at >= asked.details["since"]]
-            writes += [_tell(run, topic, each) for each in missed]
+        if known and _turn(Entry.unpack(known.body)) > _turn(asked):
+            continue  # It was overtaken.
+        listeners[id], version = asked, known.version if known else 0
+        until = None if asked.kind == "listen" else expiry
+        writes.append(SaveRecord(_LISTENER, id, version, asked.kind, asked.pack(), until))
+        if asked.kind == "listen":
+            missed = await _under(storage, _EVENT, topic, _time(asked.details["since"]))
+            writes += [_tell(asked, Entry.unpack(each.body)) for each in missed]
     for event in events:
-        id, body = f"{topic} {_time(now)} {new_id()}", event._replace(at=now).pack()
-        writes.append(SaveRecord(_EVENT, id, 0, "", body, expiry))
-        writes += [_tell(run, topic, event) for run in listeners.values()]
+        id = f"{topic} {_time(now)} {new_id()}"
+        writes.append(SaveRecord(_EVENT, id, 0, "", event.pack(), expiry))
+        writes += [_tell(each, event) for each in listeners.values() if each.kind == "listen"]
     return writes
 
 
-def _tell(run: str, topic: str, event: Entry) -> Write:
-    return note("heard", run, event.value, topic=topic, **event.details)
+async def _under(storage: Storage, kind: str, topic: str, first: str = "") -> list[Record]:
+    rows = await storage.store.fetch(SQL.under, kind, f"{topic} {first}", f"{topic}!")
+    return list(map(Record._make, rows))
+
+
+def _turn(request: Entry) -> int:
+    version: int = request.details["version"]
+    return version
+
+
+def _tell(listener: Entry, event: Entry) -> Write:
+    return note("heard", listener.details["run"], event.value, topic=event.name, **event.details)
 
 
 def _time(at: float) -> str:

@@ -59,7 +59,8 @@ def finish(change: Change, status: RunStatus) -> None:
         return change.record(status, error=str(state.halted))
     change.record(status, **({"reason": state.ending.reason} if state.ending else {}))
     _abandon(change)
-    change.writes += [note("unlisten", topic, nonce=state.nonce) for topic in state.topics]
+    for topic in state.topics:
+        change.writes.append(note("unlisten", topic, nonce=state.nonce, version=change.version))
     state.topics = []
     _tell_parent(change)
 

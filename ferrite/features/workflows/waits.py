@@ -54,10 +54,8 @@ class SignalWait:
             change.record("wait", self._name, signal=self._signals[0], until=until)
         if self._topic is not None and self._topic not in state.topics:
             state.topics.append(self._topic)
-            since = state.created_at
-            change.writes.append(
-                note("listen", self._topic, run=change.id, nonce=state.nonce, since=since)
-            )
+            listener = {"run": change.id, "nonce": state.nonce, "version": change.version}
+            change.writes.append(note("listen", self._topic, since=state.created_at, **listener))
 
     def _oldest(self) -> Entry | None:
         """The first signal that this wait could take: one sent to the run, or to its topic."""

@@ -1,0 +1,3 @@
+from tests.durability.conftest import database
+
+__all__ = ["database"]
