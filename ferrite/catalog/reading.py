@@ -20,6 +20,7 @@ from ferrite.contracts.transport import Listening
 from ferrite.dispatch.chain import Handler
 from ferrite.durability.json_codec import JsonCodec
 from ferrite.features.sagas.saga import Saga
+from ferrite.features.workflows.flow import Flow
 from ferrite.routing.amqp_names import sources
 from ferrite.wiring.annotations import alternatives, class_of
 from ferrite.wiring.host import Host
@@ -137,7 +138,7 @@ class Wiring:
         asked = {class_of(each.type) for each in read_signature(handler.fn, []).parameters}
         return HandlerEntry(
             name=handler.name,
-            kind="saga" if Saga in asked else "handler",
+            kind="workflow" if Flow in asked else "saga" if Saga in asked else "handler",
             aliases=tuple(sorted(handler.aliases)),
             takes=self._listed(takes),
             emits=self.emitted_by(handler),

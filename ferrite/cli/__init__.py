@@ -6,7 +6,7 @@ them, which is what keeps `ferrite --help` quick.
 
 import click
 
-from ferrite.cli import contracts, database, dead_letters, operating, serving
+from ferrite.cli import contracts, database, dead_letters, operating, runs, serving
 from ferrite.cli.failures import Group
 
 
@@ -28,6 +28,6 @@ def main() -> None:
     """
 
 
-for _module in contracts, database, dead_letters, operating, serving:
+for _module in contracts, database, dead_letters, operating, runs, serving:
     for _command in _module.COMMANDS:
         main.add_command(_command)

@@ -83,7 +83,7 @@ def show(app: str, id: str, as_json: bool) -> None:
         letter = session.wait(session.admin.dead_letters.show(id))
     if as_json:
         return print_json(letter)
-    facts = {name.replace("_", " "): value for name, value in vars(letter).items()}
+    facts = dict(vars(letter))
     payload, trace = facts.pop("payload"), facts.pop("traceback")
     output.fields(facts)
     output.block("payload", json.dumps(payload, indent=2, ensure_ascii=False))

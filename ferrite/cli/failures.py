@@ -42,6 +42,7 @@ class Group(click.Group):
 
 def _explained(error: BaseException) -> Failure:
     from ferrite.contracts import errors
+    from ferrite.contracts.transport import TransportError
 
     match error:
         case Failure():
@@ -55,7 +56,7 @@ def _explained(error: BaseException) -> Failure:
             return Failure(str(error), lines=True)
         case errors.NotFoundError():
             return Failure(str(error), Exit.NOT_FOUND)
-        case errors.StoreError():
+        case errors.StoreError() | TransportError():
             return Failure(str(error), Exit.UNREACHABLE)
         case errors.FerriteError() | ValueError():
             return Failure(str(error))

@@ -1,6 +1,7 @@
 """Tables, JSON, questions and progress. Whatever the text holds, the terminal gets only text."""
 
 import json
+import shlex
 import sys
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -103,7 +104,7 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[Any]], empty: str) ->
 def fields(values: Mapping[str, Any]) -> None:
     width = max(map(len, values))
     for name, value in values.items():
-        say(f"{name:{width}}  {cell(value)}")
+        say(f"{name.replace('_', ' '):{width}}  {cell(value)}")
 
 
 def block(title: str, text: str) -> None:
@@ -114,7 +115,7 @@ def block(title: str, text: str) -> None:
 
 def more(cursor: str | None) -> None:
     if cursor is not None:
-        click.echo(f"There are more: add --after {printable(cursor)}", err=True)
+        click.echo(f"There are more: add --after {shlex.quote(printable(cursor))}", err=True)
 
 
 def paging(command: Callable[..., None]) -> Callable[..., None]:

@@ -140,15 +140,15 @@ class TracingDispatcher(Dispatcher):
     # Every message that an attempt holds passes one of these two before it is packed or queued.
 
     async def check(self, envelope: Envelope) -> None:
-        self._create(envelope)
+        self.prepare(envelope)
         await super().check(envelope)
 
     def require_destinations(self, envelopes: Sequence[Envelope]) -> None:
         for envelope in envelopes:
-            self._create(envelope)
+            self.prepare(envelope)
         super().require_destinations(envelopes)
 
-    def _create(self, envelope: Envelope) -> None:
+    def prepare(self, envelope: Envelope) -> None:
         if _STAMPED not in vars(envelope):
             vars(envelope)[_STAMPED] = True
             destination = names.destination_of(type(envelope.message))
