@@ -39,6 +39,10 @@ class Worker:
         return self._log.read_text(errors="replace")
 
     @property
+    def pid(self):
+        return self._process.pid
+
+    @property
     def running(self):
         return self._process.poll() is None
 
