@@ -8,6 +8,7 @@ from typing import Self
 
 from ferrite.admin.dead_letters import DeadLetterAdmin
 from ferrite.admin.masking import Masker
+from ferrite.admin.runs import RunAdmin
 from ferrite.admin.sagas import SagaAdmin
 from ferrite.admin.source import Source, bad_cursor, checked_limit, paged
 from ferrite.admin.status import live_hosts, read_status
@@ -30,6 +31,7 @@ class Admin:
         self._source = source = Source(host)
         self.dead_letters = DeadLetterAdmin(source)
         self.queues = QueueAdmin(self)
+        self.runs = RunAdmin(source)
         self.sagas = SagaAdmin(source)
         self.scheduled = ScheduledAdmin(source)
         self.subscriptions = SubscriptionAdmin(source)

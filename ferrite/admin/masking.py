@@ -13,10 +13,12 @@ from ferrite.contracts.dead_letters import storable
 MASK = "********"
 
 _SECRET_NAME = re.compile(
-    r"passw(or)?d|passphrase|secret|token(?!s|i[sz])|credential|authori[sz]ation|cookie"
+    r"passw(or)?d|passphrase|secret|token(?!i[sz])|credential|authori[sz]ation|cookie"
     r"|(api|access|private|signing)[-_ ]?key|card[-_ ]?number|(?<![a-z])(cv[vc]|ssn|pin)(?![a-z])",
     re.IGNORECASE,
 )
+# Wherever they stand: the password of a URL, and an approval token, whose claims begin with ["
+_SECRET_TEXT = re.compile(r"(://[^\s/:@]{0,200}:)[^\s/@]{1,200}(?=@)|Wy[\w-]{8,2000}\.[\w-]{43}")
 _MOST_TEXT = 2_000
 # A shorter secret would match all over a traceback, and be given away by where it did.
 _SHORTEST_SCRUBBED = 4
@@ -37,13 +39,13 @@ class Masker:
         plain: Any
         if (members := _members(value)) is not None:
             plain = {
-                name: self.value(each, secret or hidden or bool(_SECRET_NAME.search(name)))
+                name: self.value(each, secret or hidden or _named_secret(name, each))
                 for name, each, hidden in members
             }
         elif isinstance(value, list | tuple | set | frozenset):
             plain = [self.value(each, secret) for each in value]
         elif isinstance(value, str):
-            plain = storable(value)
+            plain = storable(value if secret else _by_shape(value))
         else:
             plain = to_jsonable_python(value, bytes_mode="base64", fallback=_type_name)
             if isinstance(plain, float) and plain - plain != 0:  # JSON has no NaN or infinity.
@@ -51,7 +53,8 @@ class Masker:
         if not secret or value is None:
             return plain
         if isinstance(plain, str | int):
-            self._secrets |= {str(plain), repr(value).removeprefix("b").strip("'\"")}
+            spellings = str(plain), repr(value).removeprefix("b").strip("'\"")
+            self._secrets.update(each for each in spellings if len(each) >= _SHORTEST_SCRUBBED)
         return MASK
 
     def body(self, body: bytes | None, decoded: Any = None) -> Any:
@@ -64,14 +67,23 @@ class Masker:
             text = body.decode(errors="backslashreplace")
             if _SECRET_NAME.search(text):
                 return f"<{len(body):,} bytes that are not JSON and may hold a secret>"
-            return storable(text[:_MOST_TEXT])
+            return storable(self.text(text)[:_MOST_TEXT])
 
     def text(self, text: str) -> str:
         """Text without the values that were masked so far."""
-        for secret in sorted(self._secrets, key=len, reverse=True):
-            if len(secret) >= _SHORTEST_SCRUBBED:
-                text = text.replace(secret, MASK)
-        return text
+        # Longest first, so that masking one does not break up another.
+        for secret in sorted((each for each in self._secrets if each in text), key=len)[::-1]:
+            text = text.replace(secret, MASK)
+        return _by_shape(text)
+
+
+def _by_shape(text: str) -> str:
+    return _SECRET_TEXT.sub(rf"\1{MASK}", text)
+
+
+def _named_secret(name: str, value: Any) -> bool:
+    is_count = "tokens" in name.lower() and isinstance(value, int | float)
+    return not is_count and bool(_SECRET_NAME.search(name))
 
 
 def _members(value: Any) -> list[tuple[str, Any, bool]] | None:

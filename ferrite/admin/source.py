@@ -38,7 +38,7 @@ class Source:
         """No rows, if there is no store."""
         return await self.durability.store.fetch(sql, *args) if self.durability else ()
 
-    def decoded(self, body: bytes, kind: type | None) -> Any:
+    def decoded(self, body: bytes, kind: Any) -> Any:
         """The value, whose class says what else is secret in it. None if it cannot be had."""
         with suppress(EncodingError):
             return kind and self.stored().packer.decode(body, kind)

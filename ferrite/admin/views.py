@@ -4,6 +4,9 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Generic, TypeVar
 
+from ferrite.contracts.runs import HistoryEntry, RunStatus
+from ferrite.features.workflows.workflows import Waiting
+
 T = TypeVar("T")
 
 
@@ -156,3 +159,28 @@ class SagaInfo:
     version: int
     updated_at: datetime
     state: Any
+
+
+@dataclass(frozen=True)
+class RunSummary:
+    id: str
+    #: The wire name of its command.
+    workflow: str
+    status: RunStatus
+    created_at: datetime
+    updated_at: datetime
+    parent: str | None
+    waiting_for: list[Waiting]
+    #: Of a failed run. The error's text is in `RunDetail`, since masking it takes the history.
+    error_type: str | None
+
+
+@dataclass(frozen=True)
+class RunDetail(RunSummary):
+    deadline: datetime | None
+    usage: dict[str, float]
+    result: Any
+    #: Why it failed or was cancelled.
+    error: str | None
+    #: Oldest first. The first entry's value is the command.
+    history: list[HistoryEntry]

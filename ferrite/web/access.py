@@ -6,15 +6,16 @@ import re
 import secrets
 import time
 from collections.abc import Awaitable, Callable
-from urllib.parse import parse_qsl, quote
+from urllib.parse import quote
 
 from fastapi import HTTPException, Request, Response
+
+from ferrite.web.forms import read_form
 
 Authorize = Callable[[Request], bool | Awaitable[bool]]
 
 SESSION_COOKIE, CSRF_COOKIE = "ferrite_session", "ferrite_csrf"
 SESSION_SECONDS = 12 * 3600
-_MOST_BODY = 2**20
 
 
 class Access:
@@ -86,21 +87,6 @@ async def refuse_forgery(request: Request) -> None:
 
 def is_json(request: Request) -> bool:
     return request.headers.get("content-type", "").partition(";")[0].strip() == "application/json"
-
-
-async def read_body(request: Request) -> bytes:
-    if not hasattr(request.state, "ferrite_body"):
-        body = bytearray()
-        async for chunk in request.stream():
-            body += chunk
-            if len(body) > _MOST_BODY:
-                raise HTTPException(413, "The request's body is over 1 MiB.")
-        request.state.ferrite_body = bytes(body)
-    return bytes(request.state.ferrite_body)
-
-
-async def read_form(request: Request) -> dict[str, str]:
-    return dict(parse_qsl((await read_body(request)).decode(errors="replace"), True))
 
 
 def csrf_token(request: Request) -> str:

@@ -1,10 +1,11 @@
 """The JSON API: the admin API over HTTP. A change is a POST that names its subject in the body."""
 
-from typing import Annotated, cast
+from typing import Annotated, Any, cast
 
 from fastapi import APIRouter, Depends, Query
 from fastapi.security import HTTPBearer
 from pydantic import BaseModel, ConfigDict
+from pydantic_core import to_json
 
 from ferrite.admin import Admin, views
 from ferrite.dispatch.dead_letters import Where
@@ -54,6 +55,16 @@ class ById(Strict):
     id: str
 
 
+class Cancellation(ById):
+    reason: str = ""
+
+
+class Signal(ById):
+    #: The signal's wire name.
+    name: str
+    value: Any
+
+
 class ByName(Strict):
     name: str
 
@@ -95,6 +106,28 @@ def add_routes(router: APIRouter, admin: Admin) -> None:
     @router.get("/api/sagas/show")
     async def show_saga(name: str, id: str) -> views.SagaInfo:
         return await admin.sagas.show(name, id)
+
+    @router.get("/api/runs")
+    async def list_runs(
+        status: str | None = None, after: str | None = None, limit: int = 50
+    ) -> views.Page[views.RunSummary]:
+        return await admin.runs.list(status=status, after=after, limit=limit)
+
+    @router.get("/api/runs/show")
+    async def show_run(id: str) -> views.RunDetail:
+        return await admin.runs.show(id)
+
+    @router.post("/api/runs/signal", status_code=204)
+    async def signal_run(body: Signal) -> None:
+        await admin.runs.signal(body.id, body.name, to_json(body.value))
+
+    @router.post("/api/runs/cancel", status_code=204)
+    async def cancel_run(body: Cancellation) -> None:
+        await admin.runs.cancel(body.id, body.reason)
+
+    @router.post("/api/runs/retry", status_code=204)
+    async def retry_run(body: ById) -> None:
+        await admin.runs.retry(body.id)
 
     @router.get("/api/hosts")
     async def list_hosts() -> list[views.HostInfo]:

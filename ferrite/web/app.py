@@ -11,13 +11,23 @@ from fastapi.routing import APIRoute
 from starlette.exceptions import HTTPException
 
 from ferrite.admin import Admin
-from ferrite.contracts.errors import FerriteError, HostStateError, NotFoundError, StoreError
-from ferrite.web import api, metrics, pages, signing_in
+from ferrite.contracts.errors import (
+    FerriteError,
+    HostStateError,
+    NotFoundError,
+    StoreError,
+    WiringError,
+)
+from ferrite.dispatch.outcomes import log
+from ferrite.features.workflows.errors import InvalidTokenError
+from ferrite.web import api, approving, metrics, pages, signing_in
 from ferrite.web.access import Access, Authorize, prefix
+from ferrite.web.forms import bounded
 from ferrite.web.rendering import HEADERS, render
 from ferrite.wiring.host import Host
 
 _STATUSES = {
+    InvalidTokenError: 403,
     NotFoundError: 404,
     ValueError: 400,
     StoreError: 503,
@@ -55,6 +65,7 @@ def dashboard(
         return app.openapi() | {"servers": [{"url": prefix(request) or "/"}]}
 
     api.add_routes(guarded, admin)
+    approving.add_routes(anyone, admin)
     metrics.add_routes(guarded, admin)
     pages.add_routes(guarded, admin, host)
     signing_in.add_routes(anyone, guarded, access)
@@ -72,9 +83,17 @@ def _router(admit: Callable[[Request], Awaitable[None]] | None) -> APIRouter:
             handle = super().get_route_handler()
 
             async def checked(request: Request) -> Response:
+                request = bounded(request)
                 if admit is not None:
                     await admit(request)
-                response = await handle(request)
+                try:
+                    response = await handle(request)
+                except (StoreError, HostStateError, WiringError) as error:
+                    if admit is not None:
+                        raise
+                    # Its text names servers and settings, which are not for strangers.
+                    log.warning("%s failed: %s", self.path, error)
+                    raise HTTPException(503, "This cannot be done now. Try again later.") from None
                 response.headers.update(HEADERS)
                 return response
 

@@ -2,33 +2,23 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal, get_args
 
 from fastapi import APIRouter, Query, Request, Response
-from fastapi.exceptions import RequestValidationError
 from fastapi.responses import RedirectResponse
-from pydantic import BaseModel, ValidationError
 
 from ferrite.admin import Admin
 from ferrite.catalog import graph, manifest
+from ferrite.contracts.runs import RunStatus
 from ferrite.web import api
-from ferrite.web.access import read_form, set_cookie
+from ferrite.web.access import set_cookie
 from ferrite.web.drawing import draw
+from ferrite.web.forms import parsed
 from ferrite.web.rendering import link, render
+from ferrite.web.timeline import timeline
 from ferrite.wiring.host import Host
 
-M = TypeVar("M", bound=BaseModel)
-
 _NOTICE_COOKIE = "ferrite_notice"
-
-
-async def _form(request: Request, model: type[M]) -> M:
-    fields = await read_form(request)
-    fields.pop("csrf", None)
-    try:
-        return model.model_validate(fields)
-    except ValidationError as error:
-        raise RequestValidationError(error.errors()) from None
 
 
 def _done(request: Request, notice: str, path: str, **query: object) -> Response:
@@ -59,7 +49,7 @@ def add_routes(router: APIRouter, admin: Admin, host: Host) -> None:
 
     @post("/queues/{action}")
     async def pause(request: Request, action: Literal["pause", "resume"]) -> Response:
-        name = (await _form(request, api.ByName)).name
+        name = (await parsed(request, api.ByName)).name
         await (admin.queues.pause if action == "pause" else admin.queues.resume)(name)
         return _done(request, f"{action.title()}d the queue.", "/")
 
@@ -70,7 +60,7 @@ def add_routes(router: APIRouter, admin: Admin, host: Host) -> None:
 
     @post("/subscriptions/retire")
     async def retire(request: Request) -> Response:
-        count = await admin.subscriptions.retire((await _form(request, api.ByAddress)).address)
+        count = await admin.subscriptions.retire((await parsed(request, api.ByAddress)).address)
         return _done(request, f"Retired, leaving {_counted(count, 'dead letter')}.", "/hosts")
 
     @get("/dead-letters")
@@ -89,7 +79,7 @@ def add_routes(router: APIRouter, admin: Admin, host: Host) -> None:
 
     @post("/dead-letters/{action}")
     async def mend(request: Request, action: Literal["replay", "discard"]) -> Response:
-        count = await (await _form(request, api.Selection)).mend(admin, replay=action == "replay")
+        count = await (await parsed(request, api.Selection)).mend(admin, replay=action == "replay")
         notice = f"{action.title()}ed {_counted(count, 'dead letter')}."
         return _done(request, notice, "/dead-letters")
 
@@ -99,7 +89,7 @@ def add_routes(router: APIRouter, admin: Admin, host: Host) -> None:
 
     @post("/scheduled/cancel")
     async def cancel(request: Request) -> Response:
-        await admin.scheduled.cancel((await _form(request, api.ById)).id)
+        await admin.scheduled.cancel((await parsed(request, api.ById)).id)
         return _done(request, "Cancelled the message.", "/scheduled")
 
     @get("/sagas")
@@ -113,6 +103,28 @@ def add_routes(router: APIRouter, admin: Admin, host: Host) -> None:
     @get("/sagas/show")
     async def saga(request: Request, name: str, id: str) -> Response:
         return page(request, "saga", saga=await admin.sagas.show(name, id))
+
+    @get("/runs")
+    async def runs(request: Request, status: str | None = None, after: str = "") -> Response:
+        found, query = await admin.runs.list(status=status, after=after), {"status": status}
+        return page(request, "runs", page=found, query=query, statuses=get_args(RunStatus))
+
+    @get("/runs/show")
+    async def run(request: Request, id: str, skip: Annotated[int, Query(ge=0)] = 0) -> Response:
+        found = await admin.runs.show(id)
+        return page(request, "run", run=found, bars=timeline(found, admin.now()), skip=skip)
+
+    @post("/runs/signal")
+    async def signal(request: Request) -> Response:
+        form = await parsed(request, api.Signal)
+        await admin.runs.signal(form.id, form.name, form.value)
+        return _done(request, "Sent the signal.", "/runs/show", id=form.id)
+
+    @post("/runs/{action}")
+    async def steer(request: Request, action: Literal["cancel", "retry"]) -> Response:
+        id = (await parsed(request, api.ById)).id
+        await (admin.runs.cancel(id) if action == "cancel" else admin.runs.retry(id))
+        return _done(request, f"Asked the run to {action}.", "/runs/show", id=id)
 
     @get("/graph")
     async def message_graph(request: Request) -> Response:

@@ -3,8 +3,15 @@
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import RedirectResponse
 
-from ferrite.web import access as rules
-from ferrite.web.access import SESSION_COOKIE, SESSION_SECONDS, Access, prefix, set_cookie
+from ferrite.web.access import (
+    SESSION_COOKIE,
+    SESSION_SECONDS,
+    Access,
+    prefix,
+    refuse_forgery,
+    set_cookie,
+)
+from ferrite.web.forms import read_form
 from ferrite.web.rendering import render
 
 
@@ -21,8 +28,8 @@ def add_routes(anyone: APIRouter, guarded: APIRouter, access: Access) -> None:
 
     @anyone.post("/sign-in", include_in_schema=False)
     async def sign_in(request: Request) -> Response:
-        await rules.refuse_forgery(request)
-        fields = await rules.read_form(request)
+        await refuse_forgery(request)
+        fields = await read_form(request)
         if not access.is_token(fields.get("token", "").strip()):
             return form(request, wrong=True)
         # Two slashes would lead to another site.

@@ -6,6 +6,7 @@ import pytest
 from pydantic import BaseModel, Field, SecretStr
 
 from ferrite.admin.masking import MASK, Masker
+from ferrite.features.workflows.tokens import Claims, Signer
 
 
 class Login(BaseModel):
@@ -35,6 +36,14 @@ def test_secrets_are_masked_by_type_repr_and_name_at_any_depth():
 @pytest.mark.parametrize("name", ["max_tokens", "shipping", "author", "key", "tokenizer"])
 def test_ordinary_names_are_not_masked(name):
     assert Masker().value({name: 5}) == {name: 5}
+
+
+def test_passwords_in_urls_and_approval_tokens_are_masked_in_any_text():
+    token = Signer([b"s" * 32]).sign(Claims("run-1", "nonce", 1, 0))
+    text = f"postgresql://ann:hunter2@db/x https://app.test/approve?token={token} now"
+    masked = f"postgresql://ann:{MASK}@db/x https://app.test/approve?token={MASK} now"
+    assert Masker().value({"body": text, "tokens": ["x"]}) == {"body": masked, "tokens": MASK}
+    assert Masker().text(text) == masked
 
 
 def test_bodies_that_cannot_be_decoded():

@@ -6,6 +6,7 @@ from starlette.routing import Mount
 from ferrite import Ferrite
 from ferrite.sqlite import SqliteMessageStore
 from ferrite.web import dashboard
+from tests.admin.refunds import Mailbox, Refund, with_refunds
 from tests.admin.shop import Bank, Charge, Shipped, shop, with_saga
 from tests.durability.conftest import database
 
@@ -16,6 +17,7 @@ BEARER = {"Authorization": f"Bearer {TOKEN}"}
 PREFIX = "/ops/bus"
 #: Stays text only if it is escaped in elements, attributes and URLs alike.
 MARKUP = "\"'><img src=x id=injected>/../?&#{{7*7}}"
+RUN = f"run {MARKUP}"
 
 
 @pytest.fixture
@@ -24,14 +26,20 @@ def bank():
 
 
 @pytest.fixture
-async def host(bank):
-    """Two dead letters, a scheduled message and a saga."""
+def mailbox():
+    return Mailbox()
+
+
+@pytest.fixture
+async def host(bank, mailbox):
+    """Two dead letters, a scheduled message, a saga and a waiting run."""
     builder = Ferrite.builder().message_store(SqliteMessageStore(":memory:"))
-    async with with_saga(shop(builder, bank)).build() as host:
+    async with with_refunds(with_saga(shop(builder, bank)), mailbox).build() as host:
         for order, fails in (MARKUP, "timeout"), ("b", "declined"):
             await host.bus.send(Charge(order, fails), headers={"cookie": "crumbs", MARKUP: MARKUP})
             await host.bus.wait_until_settled()
         await host.bus.send(Charge(MARKUP), delay=3600, id=MARKUP)
+        await host.bus.start(Refund(MARKUP), id=RUN)
         await host.bus.publish(Shipped(MARKUP))
         await host.bus.wait_until_settled()
         yield host

@@ -14,7 +14,7 @@ from ferrite.admin import Admin
 from ferrite.web import dashboard
 from ferrite_postgres import PostgresMessageStore
 from tests.admin.shop import Charge, eventually, shop
-from tests.web.conftest import BEARER, MARKUP, PREFIX, TOKEN, client_of
+from tests.web.conftest import BEARER, MARKUP, PREFIX, RUN, TOKEN, client_of
 
 
 async def test_dead_letters_are_read_masked_and_mended(host, client, bank):
@@ -37,13 +37,21 @@ async def test_the_other_changes(host, client):
         (await client.post(f"/api/{path}", json=body)).raise_for_status()
 
     await post("queues/pause", name="payments")
-    assert [each["paused"] for each in (await client.get("/api/queues")).json()] == [False, True]
+    queues = (await client.get("/api/queues")).json()
+    assert [each["name"] for each in queues if each["paused"]] == ["payments"]
     await post("queues/resume", name="payments")
     assert await host.queues.paused() == []
     await post("scheduled/cancel", id=MARKUP)
     assert (await client.get("/api/scheduled")).json() == {"items": [], "next": None}
     await post("subscriptions/retire", address="admin.shipped.v1 notify")
-    assert len((await client.get("/api/subscriptions")).json()) == 2
+    assert len((await client.get("/api/subscriptions")).json()) == 3
+    await post("runs/signal", id=RUN, name="admin.returned.v1", value={"condition": "good"})
+    await post("runs/cancel", id=RUN, reason="a duplicate")
+    await host.bus.wait_until_settled()
+    run = (await client.get("/api/runs/show", params={"id": RUN})).json()
+    assert (run["status"], run["error"]) == ("cancelled", "a duplicate")
+    assert {"condition": "good"} in [entry["value"] for entry in run["history"]]
+    assert (await client.post("/api/runs/retry", json={"id": RUN})).status_code == 409
 
 
 @pytest.mark.parametrize(
@@ -53,6 +61,8 @@ async def test_the_other_changes(host, client):
         ("dead-letters/%00", None, 404, "No dead letter"),
         ("dead-letters?limit=0", None, 400, "limit must be from 1 to 1,000"),
         ("scheduled?after=x", None, 400, "earlier page"),
+        ("runs/show?id=x", None, 404, "No run has the id 'x'"),
+        ("runs/signal", {"id": RUN, "name": "admin.returned.v1", "value": {}}, 400, "condition"),
         ("sagas?status=x", None, 400, "status must be"),
         ("dead-letters/discard", {}, 400, "Give one of"),
         ("dead-letters/discard", {"queue": None}, 400, "Give one of"),

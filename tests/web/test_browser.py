@@ -1,6 +1,7 @@
 """The pages in headless Chromium, mounted under a prefix."""
 
 import asyncio
+import json
 import os
 import re
 import shutil
@@ -10,9 +11,10 @@ import pytest
 import uvicorn
 from playwright.async_api import async_playwright, expect
 
-from tests.web.conftest import MARKUP, PREFIX, TOKEN, mounted
+from tests.web.conftest import MARKUP, PREFIX, RUN, TOKEN, mounted
 
 CHROMIUM = shutil.which("chromium") or shutil.which("google-chrome")
+expect.set_options(timeout=30_000)
 pytestmark = pytest.mark.skipif(
     not CHROMIUM and os.environ.get("FERRITE_REQUIRE_SERVERS") != "1", reason="needs chromium"
 )
@@ -88,6 +90,31 @@ async def test_mending_by_hand(host, bank, page):
     await expect(page.get_by_role("heading")).to_have_text("Sign in")
 
 
+async def test_a_run_is_signalled_approved_and_retried(host, bank, mailbox, page, url):
+    await visit(page, "Runs")
+    await page.get_by_role("link", name=RUN).click()
+    await press(page, "Signal")
+    await page.get_by_label("JSON").fill(json.dumps({"condition": MARKUP}))
+    await press(page, "Send")
+    await expect(page.get_by_role("status")).to_have_text("Sent the signal.")
+    await host.bus.wait_until_settled()
+
+    approver = await page.context.browser.new_page()
+    await approver.goto(f"{url}/approve?token={mailbox[0]}")
+    await approver.get_by_label("Comment").fill(MARKUP)
+    await press(approver, "Approve")
+    await expect(approver.get_by_role("heading")).to_have_text("You approved")
+    await host.bus.wait_until_settled()
+
+    await page.reload()
+    await expect(page.get_by_text(f"comment: {MARKUP}")).to_be_visible()
+    await expect(page.locator(".error")).to_contain_text("cannot pay ********")
+    bank.broken = False
+    await press(page, "Retry")
+    await press(page, "Yes, retry")
+    assert await host.bus.run(RUN).result(timeout=20) is True
+
+
 async def test_every_page_keeps_text_as_text_and_fits_a_phone(page, url):
     await page.set_viewport_size({"width": 390, "height": 800})
     waiting, seen, quoting = {f"{url}/"}, set(), set()
@@ -104,6 +131,8 @@ async def test_every_page_keeps_text_as_text_and_fits_a_phone(page, url):
         "/dead-letters",
         "/dead-letters/list",
         "/dead-letters/show",
+        "/runs",
+        "/runs/show",
         "/sagas",
         "/sagas/show",
         "/scheduled",
