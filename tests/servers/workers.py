@@ -76,7 +76,10 @@ class Worker:
 
 
 class Workers:
-    """Kills what is left when its `with` ends."""
+    """Kills what is left when its `with` ends, and with `echo` prints the end of each output."""
+
+    def __init__(self, echo=True):
+        self._echo = echo
 
     def __enter__(self):
         self._folder = tempfile.TemporaryDirectory(prefix="ferrite-workers-")
@@ -86,7 +89,8 @@ class Workers:
     def __exit__(self, *exc_info):
         for worker in self.all:
             worker.kill()
-            print(worker.output[-3000:])  # pytest shows it if the test failed.
+            if self._echo:
+                print(worker.output[-3000:])  # pytest shows it if the test failed.
         self._folder.cleanup()
 
     def spawn(self, build, *, grace=30, **arguments):
