@@ -42,7 +42,7 @@ def check(app: str, as_json: bool) -> None:
 @app
 @as_json
 def describe(app: str, as_json: bool) -> None:
-    """Show each message's handlers, middleware, retries and routes."""
+    """Show each message's handlers, retries and routes."""
     from ferrite import catalog
 
     messages = catalog.describe(load(app))
@@ -77,7 +77,7 @@ def _handler_lines(handler: "HandlerDescription") -> list[str]:
 @click.option("--mermaid", is_flag=True, help="Print a Mermaid flowchart.")
 @as_json
 def graph(sources: tuple[str, ...], mermaid: bool, as_json: bool) -> None:
-    """Show who sends what to whom, in one application or across several."""
+    """Show who sends what to whom, across applications."""
     from ferrite import catalog
 
     drawn = catalog.graph(*map(_either, sources or [named(())]))

@@ -76,11 +76,23 @@ class Worker:
             task.result()
         return not interrupted
 
+    async def _left_to_others(self) -> set[str]:
+        durability, flow_control = self.host._durability, self.host._flow_control
+        assert durability is not None and flow_control is not None
+        consumers = durability.worker.consumers
+        known = {*consumers, *(each.address for each in await durability.subscriptions.list())}
+        return known - {a for a, each in consumers.items() if flow_control.placement.serves(each)}
+
     async def _settle(self) -> None:
-        async with asyncio.TaskGroup() as group:
-            bar = group.create_task(self._show_progress())
+        if self.host._durability is not None:
+            # A worker for some of the queues must not wait for work that it will never take.
+            self.host._durability.outbox.parked.append(self._left_to_others)
+        bar = asyncio.create_task(self._show_progress())
+        try:
             await self.host.bus.wait_until_settled(None)
+        finally:
             bar.cancel()
+            await asyncio.wait([bar])
 
     async def _show_progress(self) -> None:
         if sys.stderr.isatty():

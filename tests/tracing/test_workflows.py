@@ -55,4 +55,5 @@ async def test_steps_sleeps_and_children_stay_in_the_trace(database, sdk):
         None,
         None,
     ]
-    assert all(span.status.is_unset for span in sdk.spans("process"))
+    outcomes = [span.attributes["ferrite.outcome"] for span in sdk.spans("process fulfil")]
+    assert (outcomes[:2], outcomes[-1]) == (["retry", "put_off"], "done")
