@@ -114,7 +114,7 @@ class Operations:
             elif each.action == "wake":
                 self._run(db, SQL.wake, each.seq, now)
                 changed += 1
-            elif each.action in ("hold", "accuse"):
+            elif each.action in ("hold", "accuse", "acquit"):
                 changed += self._run(db, SQL.hold, *each[:3]).rowcount
             else:
                 failure = vars(each.failure).values() if each.failure else (None, None, None)

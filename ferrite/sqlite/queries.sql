@@ -42,7 +42,8 @@ INSERT INTO ferrite.deliveries (
 DELETE FROM ferrite.deliveries WHERE seq = $1 AND fence = $2;
 
 -- name: hold
-UPDATE ferrite.deliveries SET lapses = lapses + ($3 = 'accuse') WHERE seq = $1 AND fence = $2;
+UPDATE ferrite.deliveries SET lapses = (lapses + ($3 = 'accuse')) * ($3 <> 'acquit')
+WHERE seq = $1 AND fence = $2;
 
 -- name: wake
 UPDATE ferrite.deliveries SET state = 'ready', due_at = min(due_at, $2)

@@ -240,7 +240,7 @@ BEGIN
     RETURN true;
 END $$;
 
--- Every action but hold and accuse gives up the lease and raises the fence, so that writing it
+-- An action that gives up the lease also raises the fence, so that writing it
 -- a second time, after a commit whose outcome was unknown, changes nothing.
 CREATE FUNCTION ferrite.settle(
     now float8, seqs bigint[], fences int[], actions text[], dues float8[],
@@ -258,8 +258,9 @@ BEGIN
             UPDATE ferrite.deliveries SET state = 'ready', due_at = least(due_at, now)
             WHERE seq = it.seq AND (state = 'parked' OR state = 'retrying') IS TRUE;
             CONTINUE;
-        ELSIF it.action IN ('hold', 'accuse') THEN
-            UPDATE ferrite.deliveries SET lapses = lapses + (it.action = 'accuse')::int
+        ELSIF it.action IN ('hold', 'accuse', 'acquit') THEN
+            UPDATE ferrite.deliveries
+            SET lapses = (lapses + (it.action = 'accuse')::int) * (it.action <> 'acquit')::int
             WHERE seq = it.seq AND fence = it.fence;
         ELSE
             UPDATE ferrite.deliveries SET
