@@ -28,6 +28,7 @@ from markdown_it import MarkdownIt
 
 import ferrite
 import ferrite.testing
+import ferrite.workflows
 
 ROOT = Path(__file__).parent.parent
 README = ROOT / "README.md"
@@ -120,7 +121,9 @@ def test_the_readme_lists_every_page():
     assert {name_of(page) for page in GUIDES} - linked == set()
 
 
-@pytest.mark.parametrize("package", [ferrite, ferrite.testing], ids=lambda each: each.__name__)
+@pytest.mark.parametrize(
+    "package", [ferrite, ferrite.workflows, ferrite.testing], ids=lambda each: each.__name__
+)
 def test_the_api_reference_has_every_public_name(package):
     reference = (ROOT / "docs/api.md").read_text(encoding="utf-8")
     assert [name for name in package.__all__ if not re.search(rf"`{name}\b", reference)] == []

@@ -1,0 +1,1 @@
+"""An order as a durable workflow: charge, pack, approve, ship, and refund on failure."""
