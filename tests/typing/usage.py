@@ -6,7 +6,19 @@ from typing import assert_type
 
 from pydantic import BaseModel
 
-from ferrite import Builder, Bus, Command, Event, Ferrite, Host, Publish, Query, Send, StreamQuery
+from ferrite import (
+    Builder,
+    Bus,
+    Command,
+    Event,
+    Ferrite,
+    Flow,
+    Host,
+    Publish,
+    Query,
+    Send,
+    StreamQuery,
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,6 +72,26 @@ async def cascading(command: Add) -> tuple[int, Publish[Added | Renamed]]:
     return 1, Publish(Added(), Renamed())
 
 
+async def double(number: int) -> int:
+    return number * 2
+
+
+def spell(number: int) -> str:
+    return str(number)
+
+
+async def workflow(command: Add, flow: Flow, bus: Bus) -> None:
+    assert_type(await flow.step("a", double, 1, undo=spell), int)
+    assert_type(await flow.step("b", spell, 1), str)
+    assert_type(await flow.wait_for("c", Added), Added)
+    assert_type(await flow.child("d", Add("milk")), int)
+    assert_type((await flow.map("e", [Add("milk")])).results, dict[int, int])
+    assert_type(await (await bus.start(Add("milk"), id=1, deadline=5)).result(), int)
+    assert_type(await bus.run("r", Add).result(), int)
+    async for frame in bus.run("r").progress(Added):
+        assert_type(frame, Added)
+
+
 async def mistaken(bus: Bus) -> None:
     await bus.invoke(Added())  # rejected
     await bus.invoke(Renamed())  # rejected
@@ -69,6 +101,7 @@ async def mistaken(bus: Bus) -> None:
     await bus.publish(Rename(title="tea"))  # rejected
     await bus.publish(Added(), dealy=5)  # rejected
     await bus.send(Find())  # rejected
+    await bus.start(Added())  # rejected
     bus.stream(Find())  # rejected
     Publish(Clear())  # rejected
     Send(Added())  # rejected
