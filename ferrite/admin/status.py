@@ -11,6 +11,7 @@ from ferrite.durability import heartbeat
 from ferrite.durability.depths import Depth, measure
 
 _RATE_MINUTES = 5
+_OWN = ("ferrite.", "reply:")
 
 
 async def live_hosts(source: Source) -> list[HostInfo]:
@@ -65,7 +66,7 @@ async def read_status(source: Source, dead: Counter[str], paused: Collection[str
     queues = []
     for name in sorted(names.union(*(host.queues for host in hosts))):
         depth = depths.get(name, Depth())
-        if name.startswith("ferrite.") and not (depth.backlog or dead[name] or name in paused):
+        if name.startswith(_OWN) and not (depth.backlog or dead[name] or name in paused):
             continue  # Ferrite's own queues matter only when something is stuck in them.
         in_memory = [lane for lane in lanes if lane.queue.name == name and not lane.durable]
         backlog = depth.backlog + sum(lane.running + lane.waiting for lane in in_memory)

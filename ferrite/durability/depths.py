@@ -1,6 +1,5 @@
 """How much waits in each queue of a store."""
 
-import asyncio
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 
@@ -31,12 +30,9 @@ class Depth:
 
 async def measure(store: MessageStore, now: float) -> tuple[dict[str, Depth], bool]:
     """Each queue's depth, and whether there were more timers than `MOST_TIMERS` to count."""
-    ready, behind, limited, timers = await asyncio.gather(
-        store.fetch(_SQL.ready),
-        store.fetch(_SQL.behind),
-        store.fetch(_SQL.limited),
-        store.fetch(_SQL.timers, now, MOST_TIMERS),
-    )
+    # One at a time, since claims and renewals share these few connections.
+    ready, behind, limited = [await store.fetch(q) for q in (_SQL.ready, _SQL.behind, _SQL.limited)]
+    timers = await store.fetch(_SQL.timers, now, MOST_TIMERS)
     depths: dict[str, Depth] = defaultdict(Depth)
 
     def waiting_since(queue: str, due_at: float) -> Depth:

@@ -1,5 +1,6 @@
 """Putting the app together: which routes are open, and what an error looks like."""
 
+import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
 from contextlib import asynccontextmanager
 from typing import Any
@@ -53,11 +54,16 @@ def dashboard(
     # FastAPI's own documentation routes are open to all, and load scripts from a CDN.
     app = FastAPI(title="Ferrite", version="1", openapi_url=None, lifespan=lifespan)
     guarded, anyone = _router(access.admit), _router(None)
+    check: asyncio.Task[bool] | None = None
 
     @anyone.get("/healthz", response_class=PlainTextResponse, responses={503: {}})
     async def healthz() -> Response:
         """Up or down, with no detail."""
-        up = await admin.healthy()
+        # Anyone may ask, so those who ask together share one check and one connection.
+        nonlocal check
+        if check is None or check.done():
+            check = asyncio.create_task(admin.healthy())
+        up = await asyncio.shield(check)
         return PlainTextResponse("up" if up else "down", 200 if up else 503)
 
     @guarded.get("/api/openapi.json", include_in_schema=False)
