@@ -11,7 +11,6 @@ from ferrite.cli.failures import Group
 
 
 @click.group(cls=Group, context_settings={"help_option_names": ["-h", "--help"]})
-@click.version_option(package_name="ferrite-bus")
 def main() -> None:
     """Run, inspect and mend a Ferrite application.
 
