@@ -57,13 +57,15 @@ def bank(url):
     return builder.handler(withdraw).handler(deposit).build()
 
 
-def clerk(url, name, delay=0.0, lease=0.5):
-    """Writes a note with its name, and takes `delay` seconds over it."""
+def clerk(url, name, delay=0.0, lease=0.5, pauses=False):
+    """Writes a note with its name, and then takes `delay` seconds, or stops until resumed."""
     builder, Connection = _builder(url, lease)
 
     async def write(command: Outer, db: Connection, attempt: Attempt) -> Publish[Written]:
         await note(db, f"{name}, attempt {attempt}")
         print("written")
+        if pauses:
+            os.kill(os.getpid(), signal.SIGSTOP)
         await asyncio.sleep(delay)
         return Publish(Written(name))
 

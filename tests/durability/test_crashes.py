@@ -35,9 +35,8 @@ async def test_work_of_a_killed_process_completes_with_no_repair(database, worke
 
 async def test_a_zombie_cannot_commit(pg, workers):
     await produce(bank.clerk(pg.url, "api"), Outer())
-    zombie = workers.spawn(bank.clerk, url=pg.url, name="zombie", delay=1.5)
+    zombie = workers.spawn(bank.clerk, url=pg.url, name="zombie", pauses=True)
     await zombie.says("written")
-    zombie.pause()
     await finish(pg, "heir")
     zombie.resume()
     assert await zombie.stop() == 0  # Which waits for its attempt to end.
