@@ -45,7 +45,10 @@ class Bus:
         self._busy += 1
         try:
             reply: R
-            shortcut = self._shortcuts.get(type(message))
+            try:
+                shortcut: Endpoint | None = self._shortcuts[type(message)]
+            except KeyError:
+                shortcut = None
             if shortcut is None or not (
                 headers is None and correlation_id is None and transaction is None
             ):

@@ -4,8 +4,8 @@ import inspect
 from collections.abc import Callable, Sequence
 from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass
-from types import FunctionType, MethodType
-from typing import Any, Literal
+from types import CoroutineType, FunctionType, MethodType
+from typing import Any, Literal, NoReturn
 
 from anyio import CancelScope
 
@@ -55,13 +55,15 @@ class Provider:
 
     async def _make(self, envelope: Envelope, owner: Scope) -> Any:
         args, kwargs = await resolve(self.arguments, envelope)
-        await _require_open(owner)
+        if not owner.open:
+            await _too_late(owner)
         value = self.fn(*args, **kwargs)
-        if self.style == "async" or inspect.iscoroutine(value):
+        if self.style == "async" or type(value) is CoroutineType:
             value = await value
         elif self.style != "sync":
             value = await _enter(value, owner)
-        await _require_open(owner)
+        if not owner.open:
+            await _too_late(owner)
         owner.values[self] = value
         return value
 
@@ -76,14 +78,13 @@ class Argument:
     positional: bool = False
 
 
-async def _require_open(owner: Scope) -> None:
-    if not owner.open:
-        error = HostStateError(
-            "The attempt ended while a call that shares its providers was still running. "
-            "Await that call inside the handler."
-        )
-        await owner.abort(error)  # Nobody else is left to clean up what was just made.
-        raise error
+async def _too_late(owner: Scope) -> NoReturn:
+    error = HostStateError(
+        "The attempt ended while a call that shares its providers was still running. "
+        "Await that call inside the handler."
+    )
+    await owner.abort(error)  # Nobody else is left to clean up what was just made.
+    raise error
 
 
 async def _enter(made: Any, owner: Scope) -> Any:
