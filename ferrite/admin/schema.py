@@ -6,6 +6,7 @@ from contextlib import asynccontextmanager
 
 from ferrite.admin.source import Source
 from ferrite.contracts.errors import SchemaError, StoreError
+from ferrite.routing.database_queues import SCHEMA as QUEUES_SCHEMA
 from ferrite.wiring.host import Host
 
 
@@ -14,6 +15,9 @@ class Schema:
         durability = Source(host).stored()
         self._store, self._clock = durability.store, durability.clock
         self._migrations = self._store.migrations()
+        spec = host._assembly.spec
+        uris = [*(each.uri or "" for each in spec.routes), *(each.uri for each in spec.listeners)]
+        self._has_queues = any(uri.startswith("queue://") for uri in uris)
 
     async def migrate(self) -> int:
         """Apply what is missing, whatever the store's `migrate` says. Gives the version."""
@@ -47,6 +51,11 @@ class Schema:
         finally:
             store.migrate = before
         try:
+            if self._has_queues:
+                shared = store.beside(QUEUES_SCHEMA)
+                shared.migrate = migrate
+                await shared.open(self._clock, None)
+                await shared.close()
             yield
         finally:
             await store.close()
