@@ -80,7 +80,6 @@ class Execution:
         #: Whether the workflow's own code is running.
         self.inside = False
         self.began = False
-        self._hold = completion._replace(action="hold")
         self._lock = asyncio.Lock()
         self._task: asyncio.Task[Any] | None = None
         self._cancelled = False
@@ -113,6 +112,11 @@ class Execution:
             if waiter.ready():
                 waiter.rouse()
 
+    async def prepare(self, edit: Edit) -> None:
+        """Make a change before the pass begins, which then sets out from that."""
+        await self.commit(edit)
+        self.state, self._giving_way = self.snapshot.state(), False
+
     def draft(self) -> Change:
         change = self.storage.draft(self.snapshot)
         change.state.seq = self.completion.seq
@@ -132,7 +136,10 @@ class Execution:
         while True:
             change = self.draft()
             settlement = edit(change)
-            change.writes.append(settlement if isinstance(settlement, Settlement) else self._hold)
+            if not isinstance(settlement, Settlement):
+                seq, fence = self.completion[:2]
+                settlement = Settlement(seq, fence, "acquit" if change.history else "hold")
+            change.writes.append(settlement)
             try:
                 if within is not None:
                     await within.savepoint()

@@ -89,7 +89,7 @@ class Flow:
     def _step(
         self, name: str, fn: Any, args: Sequence[Any], undo: Any, retry: Rules, writes: bool
     ) -> Step:
-        rules = (retry,) if isinstance(retry, Retry) else tuple(retry)
+        rules = tuple(retry) if isinstance(retry, Sequence) else (retry,)
         if rules and not all(isinstance(rule, Retry) for rule in rules):
             raise TypeError(f"retry= takes Retry(attempts=, wait=, on=), not {retry!r}.")
         shape = self._settings.shape_of(fn)

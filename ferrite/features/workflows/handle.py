@@ -22,6 +22,8 @@ from ferrite.features.workflows.state import COMMAND, FINISHED, Entry, Snapshot,
 from ferrite.features.workflows.storage import SQL, Storage
 
 _FRAMES_PER_READ = 500
+# Seconds between looks for what other hosts have done to the run.
+_SHORTEST_PAUSE, _LONGEST_PAUSE = 0.01, 0.2
 _TIMES = ("began", "until", "retry_at")
 
 
@@ -52,27 +54,34 @@ class RunHandle:
     async def usage(self) -> dict[str, float]:
         return dict((await self._read()).state().usage)
 
-    async def _changes(self) -> AsyncGenerator[Snapshot, None]:
-        """The run as it is, and again whenever it may have changed."""
-        changed, pause = asyncio.Event(), 0.005
-        self._storage.watch(self.id, changed.set)
+    async def _changes(self, *, every: bool) -> AsyncGenerator[Snapshot, None]:
+        """The run as it is, and again when it may have ended or, with `every`, changed."""
+        changed, pause, version = asyncio.Event(), _SHORTEST_PAUSE, 0
+
+        def watcher(ended: bool) -> None:
+            if ended or every:
+                changed.set()
+
+        self._storage.watch(self.id, watcher)
         try:
             while True:
                 changed.clear()
-                yield await self._read()
+                yield (snapshot := await self._read())
+                if every and snapshot.version != version:
+                    pause, version = _SHORTEST_PAUSE, snapshot.version
                 with suppress(TimeoutError):
                     async with asyncio.timeout(pause):
                         await changed.wait()
-                pause = min(pause * 1.5, 0.2)
+                pause = min(pause * 1.5, _LONGEST_PAUSE)
         finally:
-            self._storage.unwatch(self.id, changed.set)
+            self._storage.unwatch(self.id, watcher)
 
     async def result(self, timeout: Duration | None = None) -> Any:
         limit = None if timeout is None else seconds(timeout, "timeout")
         snapshot = await self._read()
         try:
             if snapshot.status not in FINISHED:
-                async with asyncio.timeout(limit), aclosing(self._changes()) as changes:
+                async with asyncio.timeout(limit), aclosing(self._changes(every=False)) as changes:
                     async for snapshot in changes:
                         if snapshot.status in FINISHED:
                             break
@@ -93,7 +102,7 @@ class RunHandle:
         if type(offset) is not int or offset < 0:
             raise ValueError(f"offset must be an int of 0 or more, not {offset!r}.")
         storage = self._storage
-        async with aclosing(self._changes()) as changes:
+        async with aclosing(self._changes(every=True)) as changes:
             async for snapshot in changes:
                 frames = snapshot.state().frames
                 while offset < frames:

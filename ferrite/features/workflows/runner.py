@@ -50,9 +50,9 @@ async def open_workflow(settings: Settings, envelope: Envelope, call_next: Next)
     flow = scope.values[Flow] = Flow(execution, envelope, settings)
     scope.bus = FlowBus(flow, scope)
     reply = await call_next(envelope)
-    if execution.stop is not None or execution.state.ending is not None:
-        raise execution.stop or Suspended()
     change = execution.draft()
+    if execution.stop is not None or change.state.ending is not None:
+        raise execution.stop or Suspended()
     change.state.result = values.encode(storage.packer, reply, _reply_type(kind)).decode()
     transitions.finish(change, "completed")
     scope.writes += change.seal(storage.retention)[1]
@@ -115,7 +115,7 @@ class Runner:
             if self._has_code_to_run(execution):
                 outcome = await self._run(execution, claim)
             if isinstance(outcome, Ended):
-                self._storage.tell_watchers(execution.id)
+                self._storage.tell_watchers(execution.id, ended=True)
                 return outcome
             return await Conclusion(execution, claim, self.consumer).store(outcome)
         except asyncio.CancelledError as error:
@@ -143,13 +143,10 @@ class Runner:
             return None  # The same id gives the same run.
         execution.journal.absorb(await storage.history(snapshot))
         if snapshot.status == "failed":  # Its dead letter was replayed.
-            await execution.commit(transitions.reopen)
-            execution.state = state = execution.snapshot.state()
-        if state.ending is None and (state.deadline or math.inf) <= storage.clock.time():
-            await execution.commit(
-                lambda change: transitions.cancel(change, "Its deadline passed.")
-            )
-            execution.state = execution.snapshot.state()
+            await execution.prepare(transitions.reopen)
+        deadline = execution.state.deadline or math.inf
+        if execution.state.ending is None and deadline <= storage.clock.time():
+            await execution.prepare(partial(transitions.cancel, reason="Its deadline passed."))
         return execution
 
     def _has_code_to_run(self, execution: Execution) -> bool:

@@ -26,6 +26,8 @@ from ferrite.features.workflows.state import (
 SQL = load_queries(__name__, "queries.sql")
 
 Edit = Callable[[Change], object]
+#: Is told whether the run may have ended.
+Watcher = Callable[[bool], object]
 
 #: How much of a child's id spells out its descent.
 _READABLE_BYTES = 200
@@ -46,7 +48,7 @@ class Storage:
         #: Called when this host has changed a run from outside its workflow.
         self.on_update: Callable[[str], None] = lambda id: None
         #: By run: what to call when this host has changed it. Other hosts' changes are polled.
-        self.watchers: dict[str, set[Callable[[], object]]] = {}
+        self.watchers: dict[str, set[Watcher]] = {}
         self._wanted: dict[str, list[asyncio.Future[Snapshot | Exception | None]]] = {}
         self._reading: asyncio.Task[None] | None = None
 
@@ -128,7 +130,7 @@ class Storage:
             await self.outbox.write(writes, within)
         if change.wakes:
             self.worker.offer((change.state.workflow, *self._addresses(change.state.workflow)))
-        self.tell_watchers(change.id)
+        self.tell_watchers(change.id, ended=change.finished)
         return snapshot
 
     async def hasten(self, change: Change) -> None:
@@ -139,14 +141,14 @@ class Storage:
     def _addresses(self, wire_name: str) -> Sequence[str]:
         return [each.address for each in self.outbox.subscriptions.targets((wire_name,), ())]
 
-    def tell_watchers(self, id: str) -> None:
+    def tell_watchers(self, id: str, *, ended: bool) -> None:
         for watcher in self.watchers.get(id, ()):
-            watcher()
+            watcher(ended)
 
-    def watch(self, id: str, watcher: Callable[[], object]) -> None:
+    def watch(self, id: str, watcher: Watcher) -> None:
         self.watchers.setdefault(id, set()).add(watcher)
 
-    def unwatch(self, id: str, watcher: Callable[[], object]) -> None:
+    def unwatch(self, id: str, watcher: Watcher) -> None:
         self.watchers[id].discard(watcher)
         if not self.watchers[id]:
             del self.watchers[id]

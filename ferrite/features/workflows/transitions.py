@@ -70,6 +70,8 @@ def reopen(change: Change) -> None:
     state = change.state
     if not state.halted:
         state.ending = None
+    if state.deadline is not None and state.deadline <= change.now:
+        state.deadline = None  # Or the retry would be cancelled on the spot.
     change.status, state.halted = "undoing" if state.ending else "running", None
     change.record("retried", undoing=state.ending is not None)
 

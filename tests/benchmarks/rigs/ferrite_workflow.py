@@ -1,3 +1,4 @@
+import asyncio
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
@@ -33,3 +34,50 @@ async def workflows(trial, step, seen):
     store = PostgresMessageStore(trial.database_url)
     async with Ferrite.builder().message_store(store).handler(count).build() as host:
         yield start, results
+
+
+@dataclass(frozen=True)
+class Steps(Command[int], name="steps.v1"):
+    count: int
+
+
+@dataclass(frozen=True)
+class Children(Command[int], name="children.v1"):
+    count: int
+
+
+@dataclass(frozen=True)
+class Sleep(Command, name="sleep.v1"):
+    pass
+
+
+async def add_one(value: int) -> int:
+    return value + 1
+
+
+async def steps(command: Steps, flow: Flow) -> int:
+    value = 0
+    for _ in range(command.count):
+        value = await flow.step("add", add_one, value)
+    return value
+
+
+async def children(command: Children, flow: Flow) -> int:
+    done = await flow.map("each", (Steps(1) for _ in range(command.count)))
+    return sum(done.results.values())
+
+
+async def sleep(command: Sleep, flow: Flow) -> None:
+    await flow.sleep("a day", 86_400)
+
+
+def scaling_host(trial):
+    from ferrite_postgres import PostgresMessageStore
+
+    builder = Ferrite.builder().message_store(PostgresMessageStore(trial.database_url))
+    return builder.handler(steps).handler(children).handler(sleep).build()
+
+
+async def start_sleepers(host, count):
+    await asyncio.gather(*(host.bus.start(Sleep()) for _ in range(count)))
+    await host.bus.wait_until_settled()
