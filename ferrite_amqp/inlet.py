@@ -74,7 +74,6 @@ class Inlet(Link):
         connection: Connection,
         topology: Topology,
     ) -> None:
-        super().__init__(listening.uri, connection)
         self._listening = listening
         self._receive = receive
         self._topology = topology
@@ -82,6 +81,7 @@ class Inlet(Link):
         if listening.bind is None and not topology.declares:
             self._exchanges = ()  # Nobody asked for it, so it need not exist.
         self._acknowledger: _Acknowledger | None = None
+        super().__init__(listening.uri, connection)
 
     async def declare(self, client: AbstractConnection) -> None:
         await self._topology.queue(client, self._queue)

@@ -22,7 +22,10 @@ _SETUP_TIMEOUT = 3 * TIMEOUT
 
 
 class Link:
-    """A channel each, so that one address's trouble leaves the others alone."""
+    """A channel each, so that one address's trouble leaves the others alone.
+
+    Making one starts it.
+    """
 
     def __init__(self, name: str, connection: Connection) -> None:
         self.name = name

@@ -27,7 +27,6 @@ class Outlet(Link):
         declare: Callable[[AbstractConnection], Awaitable[None]] | None = None,
         on_reply: Callable[[Packet], None] | None = None,
     ) -> None:
-        super().__init__(name, connection)
         self._exchange = exchange
         self._declare = declare
         self._on_reply = on_reply
@@ -36,6 +35,7 @@ class Outlet(Link):
         self._refusing = False
         # When the first publish since the last confirm was made.
         self._unconfirmed_since: float | None = None
+        super().__init__(name, connection)
 
     async def declare(self, client: AbstractConnection) -> None:
         if self._declare is not None:

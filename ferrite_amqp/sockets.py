@@ -7,14 +7,20 @@ from typing import Any, SupportsIndex
 from aiormq.connection import TransportFactory
 from yarl import URL
 
+from ferrite_amqp.mending import take_frames
+
 
 class _Reader(asyncio.StreamReader):
-    #: Set whenever bytes arrive.
-    heard = False
+    def __init__(self) -> None:
+        super().__init__()
+        #: Set whenever bytes arrive.
+        self.heard = False
+        self._received = bytearray()
 
     def feed_data(self, data: Iterable[SupportsIndex]) -> None:
         self.heard = True
-        super().feed_data(data)
+        self._received.extend(data)
+        super().feed_data(take_frames(self._received))
 
 
 class _Writer(asyncio.StreamWriter):

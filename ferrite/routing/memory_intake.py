@@ -17,8 +17,16 @@ from ferrite.dispatch.local import LocalDelivery
 from ferrite.dispatch.outcomes import ABANDONED, DONE, Dead, Outcome, PutOff, expired, log, report
 from ferrite.durability.parcels import Packer
 from ferrite.durability.worker import cancel
+from ferrite.routing.direct import Echoes
 from ferrite.routing.listener import Types
-from ferrite.routing.wire import ATTEMPTS, ERROR, ERROR_TYPE, FAILED_HANDLER, TRACEBACK
+from ferrite.routing.wire import (
+    ATTEMPTS,
+    ERROR,
+    ERROR_TYPE,
+    FAILED_HANDLER,
+    HEADERS_LIMIT,
+    TRACEBACK,
+)
 
 
 def unknown_type(name: str) -> NoHandlerError:
@@ -113,7 +121,13 @@ class MemoryIntake:
     """The intake of a host with no store."""
 
     def __init__(
-        self, uri: str, transport: Transport, dispatcher: Dispatcher, packer: Packer, types: Types
+        self,
+        uri: str,
+        transport: Transport,
+        dispatcher: Dispatcher,
+        packer: Packer,
+        types: Types,
+        echoes: Echoes,
     ) -> None:
         self.taking = False
         self._uri = uri
@@ -121,9 +135,12 @@ class MemoryIntake:
         self._dispatcher = dispatcher
         self._packer = packer
         self._types = types
+        self._echoes = echoes
         self._burying: set[asyncio.Task[None]] = set()
 
     def take(self, arrival: Arrival, parcel: Parcel) -> None:
+        if self._echoes and self._echoes.take(arrival.packet):
+            return arrival.acknowledge()
         try:
             kind = self._types.get(parcel.type)
             if kind is None or issubclass(kind, Query):
@@ -154,11 +171,13 @@ class MemoryIntake:
         self, arrival: Arrival, outcome: Dead, handler: str | None, attempts: int
     ) -> None:
         failure, packet = Failure.of(outcome.error), arrival.packet
+        fits = sum(len(f"{n}{v}".encode()) + 6 for n, v in packet.headers.items()) <= HEADERS_LIMIT
         headers = {
-            **packet.headers,
+            # All must fit in one frame, or the broker closes the connection.
+            **(packet.headers if fits else {}),
             ERROR_TYPE: failure.error_type,
             ERROR: failure.error,
-            TRACEBACK: failure.traceback[-8_000:],  # All headers must fit in one frame.
+            TRACEBACK: failure.traceback[-8_000:],
             ATTEMPTS: str(attempts),
         }
         if handler is not None:

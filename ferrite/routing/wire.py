@@ -30,7 +30,7 @@ _CAUSE = (ERROR_TYPE, ERROR, TRACEBACK, FAILED_HANDLER, ATTEMPTS)
 _RESERVED = frozenset({KEY, CAUSATION, PRIORITY, EXPIRES_AT, *_CAUSE, "CC", "BCC"})
 # AMQP cuts longer names short, and all headers must fit in one frame of 128 KiB.
 _NAME_LIMIT = 128
-_HEADERS_LIMIT = 64 * 2**10
+HEADERS_LIMIT = 64 * 2**10
 
 
 def to_packet(parcel: Parcel | Claim, reply_to: str | None = None) -> Packet:
@@ -68,10 +68,10 @@ def _check_headers(headers: dict[str, str], kind: str) -> None:
                 f"{_NAME_LIMIT} bytes, other than CC, BCC and those that begin with ferrite-."
             )
         size += length + len(value.encode()) + 6
-    if size > _HEADERS_LIMIT:
+    if size > HEADERS_LIMIT:
         raise EncodingError(
             f"The headers of {kind} take {size:,} bytes, but a routed message may have only "
-            f"{_HEADERS_LIMIT:,}. Move the data into the message."
+            f"{HEADERS_LIMIT:,}. Move the data into the message."
         )
 
 

@@ -9,7 +9,7 @@ from ferrite.contracts.transport import Listening, Transport
 from ferrite.durability.parcels import Packer, naming_fix
 from ferrite.durability.runtime import Durability
 from ferrite.routing.database_queues import DatabaseQueues
-from ferrite.routing.direct import DirectOutbox
+from ferrite.routing.direct import DirectOutbox, Echoes
 from ferrite.routing.listener import Intake, Listener, Types
 from ferrite.routing.memory_intake import MemoryIntake
 from ferrite.routing.relay import Relay
@@ -42,6 +42,7 @@ class _Wiring:
         self.report = assembly.report
         self.durability = durability
         self.packer = packer
+        self.echoes = Echoes()
         #: By scheme, the transports that some route or listener uses.
         self.used: dict[str, Transport] = {}
 
@@ -57,7 +58,7 @@ class _Wiring:
             queues = self.assembly.queues
             return [transports, Relay(durability.outbox, routes, transports, queues), *listeners]
         if routes.declared:
-            self.dispatcher.outbox = DirectOutbox(self.dispatcher, self.packer, routes)
+            self.dispatcher.outbox = DirectOutbox(self.dispatcher, self.packer, routes, self.echoes)
         return [transports, *listeners]
 
     def _transport(self, uri: str, where: str, listening: Listening | None) -> Transport | None:
@@ -139,7 +140,9 @@ class _Wiring:
             types = Types(handled, self._default_type(spec))
             intake: Intake
             if self.durability is None:
-                intake = MemoryIntake(spec.uri, transport, self.dispatcher, self.packer, types)
+                intake = MemoryIntake(
+                    spec.uri, transport, self.dispatcher, self.packer, types, self.echoes
+                )
             else:
                 outbox = self.durability.outbox
                 intake = StoreIntake(spec.uri, self.dispatcher, outbox, types, spec.max_backlog)

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 
 import pytest
 
-from ferrite import Event, Publish, Retry, UnroutableError, WiringError
+from ferrite import Event, Publish, Retry, Send, UnroutableError, WiringError
 
+from .conftest import Memory
 from .kit import Charge, Heard, Placed, Ship, until
 
 
@@ -206,3 +207,28 @@ async def test_an_expired_arrival_is_a_dead_letter(broker):
         await broker.put(b'{"number": 1}', type="order.ship.v1", headers=headers)
         dead = await until(broker.dead)
     assert (dead.headers["ferrite-error-type"], heard) == ("MessageExpiredError", [])
+
+
+async def test_with_no_store_a_host_handles_its_own_event_once(broker):
+    heard = Heard()
+    builder = broker.storeless().handler(heard.placed).handler(heard.ship).listen(broker.uri)
+    async with builder.publish(Placed, Ship).to(broker.exchange).build() as host:
+        await host.bus.publish(Placed(1), key="k")
+        await host.bus.send(Ship(2), key="k")
+        await until(lambda: 2 in heard.numbers)
+    assert heard.numbers == [1, 2]
+
+
+async def test_a_test_can_wait_until_several_applications_have_settled(tmp_path):
+    heard, wire = Heard(), Memory(tmp_path)
+
+    async def placed(event: Placed) -> Send[Ship]:
+        return Send(Ship(event.number))
+
+    shop = wire.app("shop").handler(heard.ship).listen("amqp://queue/shop").publish(Placed)
+    warehouse = wire.storeless().handler(placed).listen(wire.uri).publish(Ship)
+    async with shop.to(wire.uri).build() as one, warehouse.to("amqp://queue/shop").build() as two:
+        await one.bus.publish(Placed(1))
+        await wire.broker.wait_until_settled(one, two)
+        assert heard.numbers == [1]
+    assert [packet.type for _, packet in wire.broker.sent] == ["order.placed.v2", "order.ship.v1"]

@@ -3,6 +3,7 @@ from dataclasses import dataclass
 import pytest
 
 from ferrite import Command, Ferrite, HostStateError, Send, StreamQuery, WiringError
+from ferrite.admin.schema import Schema
 from ferrite.sqlite import SqliteMessageStore
 from ferrite.testing import InMemoryBroker
 
@@ -75,3 +76,12 @@ async def test_a_remote_invoke_refuses_a_transaction_that_it_could_not_join():
     async with stored().publish(Charge).to(QUEUE).build() as host:
         with pytest.raises(WiringError, match="another application"):
             await host.bus.invoke(Charge(1), transaction=object())
+
+
+async def test_migrating_ahead_makes_the_schema_of_database_queues_too(tmp_path):
+    store = SqliteMessageStore(tmp_path / "app.db", migrate=False)
+    host = Ferrite.builder().message_store(store).publish(Ship).to("queue://orders").build()
+    await Schema(host).migrate()
+    async with host:
+        await host.bus.send(Ship(1))
+        await host.bus.wait_until_settled()

@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 
 import aio_pika
 import pytest
+from pamqp.commands import Basic
 
 from ferrite import TransportError
 
@@ -105,3 +106,17 @@ async def test_what_the_broker_gives_up_on_goes_to_the_dead_queue(amqp):
     async with queue.iterator() as messages:
         await (await anext(messages)).reject()
     assert (await until(amqp.dead)).body == b'{"number":1}'
+
+
+async def test_properties_that_are_not_text_do_not_stop_the_queue(amqp, monkeypatch):
+    heard, marshal = Heard(), Basic.Properties.marshal
+    monkeypatch.setattr(
+        Basic.Properties, "marshal", lambda self: marshal(self).replace(b"BINARY", b"\xff" * 6)
+    )
+    async with amqp.app("shop").handler(heard.ship).listen(amqp.uri, default_type=Ship).build():
+        await amqp.put(b'{"number": 1}', message_id="BINARY1", headers={"tenant": "é"})
+        await amqp.put(b'{"number": 2}', message_id="BINARY2", headers={"BINARY": "name"})
+        await amqp.put(b'{"number": 3, "padding": "%s"}' % (b"x" * 400_000), message_id="é")
+        await heard.reaches(3)
+    found = {each.id: dict(each.headers) for each in heard}
+    assert found == {"ffffffffffff31": {"tenant": "é"}, "ffffffffffff32": {}, "é": {}}
