@@ -114,8 +114,13 @@ class StoreOutbox:
             except StaleSubscriptionsError:
                 await self.subscriptions.refresh()
 
-    async def write(self, writes: list[Write], within: Transaction | None = None) -> None:
-        """Commit, and then start the new deliveries here or wake a host that can."""
+    async def write(
+        self, writes: list[Write], within: Transaction | None = None, *, apart: bool = False
+    ) -> None:
+        """Commit, and then start the new deliveries here or wake a host that can.
+
+        `apart` says that no caller's open transaction can be holding these records.
+        """
         worker, borrowed = self.worker, within is not None and within.borrowed
         if within is None:
             if not writes:
@@ -132,7 +137,9 @@ class StoreOutbox:
         try:
             if within is not None:
                 seqs = await within.commit(writes)
-            elif any(each.receipt for each in deliveries) or SaveRecord in map(type, writes):
+            elif any(each.receipt for each in deliveries) or (
+                not apart and SaveRecord in map(type, writes)
+            ):
                 seqs = await self._inbox_committer.write(writes)
             else:
                 seqs = await worker.committer.write(writes)
