@@ -141,6 +141,8 @@ class LocalQueues:
         options, now = delivery.envelope.options, self.clock.time()
         delivery.expires_at = options.expiry(now)
         if (due := options.due(now)) is None:
+            if options.key is not None:
+                self._timetable.catch_up(now)
             self.join(delivery)
         else:
             self.scheduler.loop()

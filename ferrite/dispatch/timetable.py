@@ -48,6 +48,11 @@ class Timetable(Generic[T]):
             when = self._entries[0][0]
             self._timer = self._clock.call_at(when, partial(self._fire, when))
 
+    def catch_up(self, now: float) -> None:
+        """Hand over what is due already. A busy loop fires its timers late."""
+        if self._entries and self._entries[0][0] <= now:
+            self._fire(now)
+
     def _fire(self, when: float) -> None:
         # A manual clock rounds, and is always right. A loop's timer may be a little early.
         now = max(when, self._clock.time()) if self._clock.manual else self._clock.time()

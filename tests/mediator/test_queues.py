@@ -1,5 +1,6 @@
 import asyncio
 import threading
+import time
 from contextvars import ContextVar
 from datetime import UTC, datetime, timedelta
 
@@ -184,3 +185,14 @@ async def test_the_timeout_of_settling_names_what_is_pending():
     with pytest.raises(TimeoutError, match=r"2 x Inner for .*stuck \(queued\); 1 x .*\(running\)"):
         await host.bus.wait_until_settled(0.01)
     await host.stop(0)
+
+
+async def test_an_overdue_message_is_not_overtaken_while_the_loop_is_busy():
+    heard = []
+    async with wire(recorder(heard)).build() as host:
+        await host.bus.publish(Done(1), delay=0.01, key="k")
+        time.sleep(0.02)
+        await host.bus.publish(Done(2), key="k")
+        while len(heard) < 2:
+            await asyncio.sleep(0.01)
+    assert heard == [1, 2]
