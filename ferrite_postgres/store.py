@@ -270,7 +270,9 @@ class PostgresMessageStore:
         pool = self._work
         if self.sessions is not None and pool is not None:
             try:
-                return await transactions.begin_on_engine(self, lambda: None, self._in_use)
+                return await transactions.begin_on_engine(
+                    self, self._server.error, lambda: None, self._in_use
+                )
             except Exception as failure:
                 raise self._server.error(failure, NoConnectionError) from None
         connection = await self._acquire(pool)

@@ -18,6 +18,9 @@ class Transaction(Protocol):
     async def fetch(self, sql: str, *args: Any) -> Sequence[Sequence[Any]]:
         """As `MessageStore.fetch`, but seeing what this transaction has written."""
 
+    async def flush(self) -> None:
+        """Run the statements that a session has put off, without committing them."""
+
     async def savepoint(self) -> None:
         """Mark a point that `release` or `undo` ends. Savepoints nest."""
 

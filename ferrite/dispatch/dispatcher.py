@@ -213,6 +213,9 @@ class Dispatcher:
                 await scope.clean_up(error)
                 raise
             await scope.clean_up(None)
+            if scope.transaction is not None:
+                # Apart from the commit, since a failure here is certain and so may be retried.
+                await scope.transaction.flush()
             scope.reached_commit = True
             writes = scope.writes if completion is None else [*scope.writes, completion]
             if self.outbox is not None:

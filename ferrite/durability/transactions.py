@@ -80,18 +80,18 @@ class SqlTransaction:
     async def fetch(self, sql: str, *args: Any) -> Sequence[Sequence[Any]]:
         return await self._dialect.fetch_on(self._raw, sql, *args)
 
-    async def _flush(self) -> None:
+    async def flush(self) -> None:
         # Releases the session's own savepoint, which must never straddle one of ours.
-        if self._session is not None:
+        if self._session is not None and self._session.in_transaction():
             await self._session.commit()
 
     async def savepoint(self) -> None:
-        await self._flush()
+        await self.flush()
         await self._dialect.run(self._raw, f"SAVEPOINT ferrite_{self._depth + 1}")
         self._depth += 1
 
     async def release(self) -> None:
-        await self._flush()
+        await self.flush()
         await self._dialect.run(self._raw, f"RELEASE SAVEPOINT ferrite_{self._depth}")
         self._depth -= 1
 
@@ -106,7 +106,7 @@ class SqlTransaction:
             await self.release()
 
     async def commit(self, writes: Sequence[Write]) -> Sequence[int | None]:
-        await self._flush()
+        await self.flush()
         if not self._dialect.in_transaction(self._raw):
             raise StoreError(
                 "The transaction ended before the handler did: its connection was lost, or the "
@@ -166,11 +166,15 @@ async def join(dialect: Dialect, handle: Any, savepoint: bool) -> SqlTransaction
 
 
 async def begin_on_engine(
-    dialect: Dialect, after: Callable[[], None], in_use: set[Any] | None = None
+    dialect: Dialect,
+    translate: Callable[[BaseException], StoreError],
+    after: Callable[[], None],
+    in_use: set[Any] | None = None,
 ) -> SqlTransaction:
     """A transaction on the engine behind `sessions`. `after` is called once it has ended.
 
-    Until then, its driver's connection is in `in_use`.
+    Until then, its driver's connection is in `in_use`. `translate` gives the store's own error for
+    a commit that failed, which tells a lost race from a commit that may have happened.
     """
     wrapper: AsyncConnection = await engine_of(dialect).connect()
     tracked, raw = set() if in_use is None else in_use, None
@@ -179,6 +183,8 @@ async def begin_on_engine(
         try:
             if commit:
                 await wrapper.commit()
+        except Exception as failure:
+            raise translate(getattr(failure, "orig", None) or failure) from failure
         finally:
             tracked.discard(raw)
             try:

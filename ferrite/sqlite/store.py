@@ -203,7 +203,9 @@ class SqliteMessageStore:
         try:
             writer = _opened(self._writer)
             if self.sessions is not None:
-                return await transactions.begin_on_engine(self, self._turn.release)
+                return await transactions.begin_on_engine(
+                    self, lambda error: StoreError(f"SQLite failed: {error}."), self._turn.release
+                )
             # A cancellation must not leave the thread to open a transaction that nobody ends.
             await uninterrupted(on_thread(writer, _lend, writer))
         except BaseException as error:
