@@ -91,6 +91,21 @@ async def test_a_zombie_cannot_store_a_step_or_go_on_to_the_next(database, tmp_p
     assert await database.notes() == ["booked", "told"]
 
 
+async def test_a_step_that_keeps_killing_its_host_fails_the_run(database, tmp_path):
+    log = tmp_path / "log"
+    async with started(database, log, victim.Order()) as run:
+        for _ in range(5):
+            async with worker(database, log, "poison"):
+                pass
+        with pytest.raises(RunFailedError, match="ProcessDiedError"):
+            await run.result(1)
+        await run.retry()
+        async with worker(database, log, None):
+            pass
+        assert await run.result(1) == "charge TRK 2 ship 1"
+    assert log.read_text().split() == ["charge", *["ship"] * 5]
+
+
 async def test_a_pass_whose_lease_was_taken_cannot_store_even_if_the_run_is_unchanged(database):
     effects = Effects()
 

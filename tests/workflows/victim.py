@@ -16,12 +16,12 @@ class Order(Command[str], name="workflows.order"):
     fails: bool = False
 
 
-def build(database, log, store, freeze=False):
+def build(database, log, store, accident=None):
     async def do(what: str) -> str:
         with open(log, "a") as file:
             print(what, file=file)
-        if freeze and what == "ship":
-            os.kill(os.getpid(), signal.SIGSTOP)
+        if what == "ship" and accident in ("freeze", "poison"):
+            os.kill(os.getpid(), signal.SIGSTOP if accident == "freeze" else signal.SIGKILL)
         return what
 
     async def undo(what: str) -> None:
@@ -55,19 +55,19 @@ def build(database, log, store, freeze=False):
 
 
 def work(database, log, accident):
-    """Work until the run ends, or "freeze", or be killed "before" or "after" a commit."""
+    """Work until the run ends. An accident is at a commit, or else in the step "ship"."""
 
     async def main():
         store = database.store(lease=0.2, poll_interval=0.02)
-        host = build(database, log, store, freeze=accident == "freeze")
+        host = build(database, log, store, accident)
         outbox = host._durability.outbox
         write = outbox.write
 
-        async def write_and_die(writes, within=None):
+        async def write_and_die(writes, *args, **options):
             fatal = any(isinstance(each, SaveRecord) for each in writes)
             if fatal and accident == "before":
                 os.kill(os.getpid(), signal.SIGKILL)
-            await write(writes, within)
+            await write(writes, *args, **options)
             if fatal and accident == "after":
                 os.kill(os.getpid(), signal.SIGKILL)
 

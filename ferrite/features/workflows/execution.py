@@ -53,8 +53,6 @@ class Waiter:
 
 
 class Execution:
-    names: Names
-
     def __init__(
         self, storage: Storage, snapshot: Snapshot, completion: Settlement, rules: Sequence[Retry]
     ) -> None:
@@ -79,7 +77,7 @@ class Execution:
         self.raised: list[tuple[str, int, BaseException]] = []
         #: Whether the workflow's own code is running.
         self.inside = False
-        self.began = False
+        self._names: Names | None = None
         self._lock = asyncio.Lock()
         self._task: asyncio.Task[Any] | None = None
         self._cancelled = False
@@ -90,6 +88,16 @@ class Execution:
         self._giving_way = False
         self._turns_left = 0
         self._idle: asyncio.Future[None] | None = None
+
+    @property
+    def began(self) -> bool:
+        return self._names is not None
+
+    @property
+    def names(self) -> Names:
+        if self._names is None:
+            raise HostStateError("Only the workflow may call its Flow, and it has not begun yet.")
+        return self._names
 
     async def refresh(self) -> None:
         """Catch up with what others have written."""
@@ -128,7 +136,7 @@ class Execution:
         """Make a change, fenced by the lease. `edit` runs again if another writer came first."""
         if within is not None:
             # No lock: on SQLite its holder may be waiting for this very transaction.
-            return await self._commit(edit, within)
+            return await uninterrupted(self._commit(edit, within))
         async with self._lock:
             await self._commit(edit, None)
 
@@ -160,7 +168,7 @@ class Execution:
     async def checkpoint(self, edit: Edit, within: Transaction | None = None) -> None:
         """`commit`, for a call on the flow. The workflow cannot catch a failure to store."""
         try:
-            await uninterrupted(self.commit(edit, within))
+            await self.commit(edit, within)
         except Exception as error:
             self.abort(error)
         self.require_going()
@@ -294,8 +302,7 @@ class Execution:
         """Run workflow code to its end or until it is stopped, and leave none of it running."""
         task = self._task = asyncio.current_task()
         assert task is not None
-        self.names, self.raised, timer = Names(), [], None
-        self.inside = self.began = True
+        self._names, self.raised, self.inside, timer = Names(), [], True, None
         if self.snapshot.status == "undoing" and self.state.ending is None:
             self._give_way()  # Cancelled while the middleware ran.
         elif self.state.deadline is not None and self.state.ending is None:

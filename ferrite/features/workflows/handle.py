@@ -116,6 +116,8 @@ class RunHandle:
         snapshot = await self._read()
         command = await self._command()
         entries = [command._replace(details={}), *await self._storage.history(snapshot)]
+        if (result := snapshot.state().result) is not None:
+            entries.append(Entry("completed", "", snapshot.updated_at, {}, result.encode()))
         return list(map(_for_people, entries))
 
     async def _command(self) -> Entry:

@@ -165,7 +165,7 @@ class Entry(NamedTuple):
     def holding(delivery: NewDelivery, name: str, at: float) -> "Entry":
         """A delivery that is to be made later, or again."""
         parcel = delivery.parcel
-        details = {"parcel": parcel._replace(body=b"")[:6], "target": delivery[1:4]}
+        details = {"parcel": (*parcel[:3], "", *parcel[4:6]), "target": delivery[1:4]}
         return Entry("started", name, at, details, parcel.body)
 
     def delivery(self, id: str) -> NewDelivery:

@@ -6,10 +6,11 @@ from collections.abc import Callable, Sequence
 from ferrite.contracts.errors import ConflictError, LeaseLostError, NotFoundError
 from ferrite.contracts.store import ADVANCE
 from ferrite.contracts.transaction import Transaction
-from ferrite.contracts.writes import Write
+from ferrite.contracts.writes import NewDelivery, Write
 from ferrite.dispatch.chain import Handler
 from ferrite.dispatch.dispatcher import Dispatcher
 from ferrite.dispatch.lanes import spawn
+from ferrite.dispatch.shield import uninterrupted
 from ferrite.durability.queries import load_queries
 from ferrite.durability.runtime import Durability
 from ferrite.features.workflows import transitions
@@ -123,15 +124,21 @@ class Storage:
         for group in change.state.groups.items():
             await self._start_children(change, *group)
         snapshot, writes = change.seal(self.retention)
-        if change.envelopes:
-            await self.outbox.commit(change.envelopes, writes, within)
-            self.dispatcher.release(change.envelopes)
+        if change.envelopes or NewDelivery in map(type, change.writes):
+            # Or deliveries that were leased to this host would wait out their leases.
+            await uninterrupted(self._write(change, writes, within))
         else:
-            await self.outbox.write(writes, within)
+            await self._write(change, writes, within)
         if change.wakes:
             self.worker.offer((change.state.workflow, *self._addresses(change.state.workflow)))
         self.tell_watchers(change.id, ended=change.finished)
         return snapshot
+
+    async def _write(self, change: Change, writes: list[Write], within: Transaction | None) -> None:
+        if not change.envelopes:
+            return await self.outbox.write(writes, within, apart=change.version > 0)
+        await self.outbox.commit(change.envelopes, writes, within)
+        self.dispatcher.release(change.envelopes)
 
     async def hasten(self, change: Change) -> None:
         """Bring a delayed start forward, so that a run that was cancelled before it can end."""

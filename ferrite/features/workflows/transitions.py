@@ -57,7 +57,8 @@ def finish(change: Change, status: RunStatus) -> None:
     change.status, state.waits = status, []
     if state.halted:
         return change.record(status, error=str(state.halted))
-    change.record(status, **({"reason": state.ending.reason} if state.ending else {}))
+    if state.ending is not None:  # A completed run's record says it all, and saves the row.
+        change.record(status, reason=state.ending.reason)
     _abandon(change)
     for topic in state.topics:
         change.writes.append(note("unlisten", topic, nonce=state.nonce, version=change.version))
