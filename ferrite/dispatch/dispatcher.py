@@ -52,8 +52,8 @@ class Dispatcher:
             return
         if self.state == "unstarted":
             raise HostStateError(
-                "This host has a message store or a transport, so it must be started first. "
-                "Use `async with host:` or `await host.start()`."
+                "This host has a message store, a transport or a lifespan, so it must be started "
+                "first. Use `async with host:` or `await host.start()`."
             )
         if self.state == "stopped" or not (inside_handler() or inside_invoke()):
             raise stopped()

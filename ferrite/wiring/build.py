@@ -12,6 +12,7 @@ from ferrite.wiring.agents import make_agents
 from ferrite.wiring.assembly import Assembly
 from ferrite.wiring.flow_control import attach_flow_control, listener_breakers, offer_envelopes
 from ferrite.wiring.host import Host
+from ferrite.wiring.lifespans import Lifespan
 from ferrite.wiring.routes import declare_routes, wire_routes
 from ferrite.wiring.sagas import SagaWiring
 from ferrite.wiring.schedules import make_schedules
@@ -27,7 +28,8 @@ def build(spec: Spec) -> Host:
     )
     packer = Packer(spec.codecs, spec.writing_codec, spec.size_limit)
     durability = durable.attach_store(assembly, spec.store, packer) if spec.store else None
-    parts: list[Part] = [durability] if durability else []
+    parts: list[Part] = [Lifespan(make) for make in spec.lifespans]
+    parts += [durability] if durability else []
     sagas = SagaWiring(assembly, durability)
     workflows = _workflows(assembly, durability)
     offer_envelopes(assembly)

@@ -17,6 +17,7 @@ from ferrite.dispatch.retry import Retry
 from ferrite.features.flow_control.settings import Batch, CircuitBreaker, Limit, checked
 from ferrite.features.sagas.saga import Definition as SagaDefinition
 from ferrite.features.schedules.rules import Missed
+from ferrite.wiring import lifespans
 from ferrite.wiring.annotations import alternatives, class_of
 from ferrite.wiring.build import build
 from ferrite.wiring.discovery import discover
@@ -227,6 +228,11 @@ class Builder:
     def message_size_limit(self, size: int) -> Self:
         """Refuse to store or route a message of more than `size` bytes. By default 8 MiB."""
         self._spec.size_limit = count(size, "size")
+        return self
+
+    def lifespan(self, fn: lifespans.LifespanFunction) -> Self:
+        """Set something up before the host starts, and tear it down once its work has ended."""
+        self._spec.lifespans.append(lifespans.checked(fn))
         return self
 
     def agent(self, fn: Callable[..., Any], *, name: str | None = None) -> Self:

@@ -20,6 +20,7 @@ from ferrite.durability.subscriptions import Subscriptions
 from ferrite.features.flow_control.queues import Queues
 from ferrite.wiring.assembly import Assembly
 from ferrite.wiring.flow_control import FlowControl
+from ferrite.wiring.lifespans import Lifespan
 
 if TYPE_CHECKING:
     from ferrite.features.workflows.workflows import Workflows
@@ -103,8 +104,9 @@ class Host:
                 for part in self._parts:
                     undo.push_async_callback(part.close)
                     await part.start(consume)
-                    # The first part is the store, which the others may need at once.
-                    self._dispatcher.state = "running"
+                    # After the lifespans comes the store, which the others may need at once.
+                    if not isinstance(part, Lifespan):
+                        self._dispatcher.state = "running"
                 undo.pop_all()
             self._dispatcher.state, self._started = "running", True
         except BaseException:

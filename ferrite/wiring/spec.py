@@ -116,6 +116,7 @@ class Spec:
     approval_secrets: tuple[bytes, ...] = field(default=(), repr=False)
     #: By event type.
     wakers: dict[type, WakerSpec] = field(default_factory=dict)
+    lifespans: list[Callable[[], Any]] = field(default_factory=list)
     agents: list[AgentSpec] = field(default_factory=list)
     sagas: list[SagaDefinition] = field(default_factory=list)
     schedules: list[ScheduleSpec] = field(default_factory=list)
