@@ -208,3 +208,24 @@ async def test_budgets_count_descendants_warn_once_and_cancel_what_remains(datab
         assert await within.usage() == {"tokens": 25, "cents": 2}
         assert await statuses(host) == ["cancelled", *["completed"] * 4]
     assert sorted(warnings) == [("2", "tokens", 15), ("9", "tokens", 15)]
+
+
+async def test_children_go_on_while_their_parent_is_stopped_by_a_bad_deploy(database):
+    deployed = ["good"]
+
+    async def go(command: Go, flow: Flow):
+        await (flow.step("a", asyncio.sleep, 0) if deployed == ["good"] else flow.sleep("a", 0))
+        done = await flow.graph("parts", {"quick": Part(1), "slow": Part(5)})
+        return done.results
+
+    async with running(database, go, part) as host:
+        run = await host.bus.start(Go())
+        await host.after()
+        deployed[:] = ["bad"]
+        await host.after(1)
+        assert await run.status() == "failed"
+        deployed[:] = ["good"]
+        await run.retry()
+        await host.after(4)
+        assert await run.result(5) == {"quick": 1, "slow": 5}
+        assert await statuses(host) == ["completed"] * 2

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import datetime
+from operator import itemgetter
 
 from ferrite.contracts.clock import instant
 from ferrite.features.workflows.errors import InvalidTokenError, WaitTimeoutError
@@ -86,9 +87,15 @@ class Approval:
         return Decision(call.ended.details["approved"], tuple(votes))
 
 
-def open_poll(change: Change, name: str, approvers: list[str], need: int, timeout: float) -> None:
+def open_poll(
+    name: str, call: Call, approvers: list[str], need: int, timeout: float, change: Change
+) -> None:
     number, until = change.state.next_number(), change.now + timeout
-    change.state.polls[number] = Poll(name, approvers, need, until)
+    if call.last_begun is not None:
+        # A retried run keeps its tokens, since the step that sent them will not run again.
+        number, approvers, need = itemgetter("number", "approvers", "need")(call.last_begun.details)
+    voted = [each.details["approver"] for each in call.votes]
+    change.state.polls[number] = Poll(name, approvers, need, until, voted)
     change.record("approval", name, number=number, approvers=approvers, need=need, until=until)
 
 

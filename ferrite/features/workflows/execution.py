@@ -228,7 +228,7 @@ class Execution:
             call = self.journal.calls[name]
             if call.kind not in (None, kind):
                 self.misfit(name, f"It was a {call.kind}, and is now a {kind}.")
-            if self.recalling and call.ended is None and not (opens and call.begun):
+            if self.recalling and call.ended is None and not (opens and call.last_begun):
                 await self._recall_nothing(name, call)
             return await work(call)
         finally:

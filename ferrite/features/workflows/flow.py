@@ -172,10 +172,10 @@ class Flow:
         name, execution = self._claim(name), self._execution
 
         async def begin(call: Call) -> Approval:
-            if call.begun is None:
-                await execution.checkpoint(lambda c: open_poll(c, name, people, need, limit))
-            assert call.begun is not None
-            return Approval(execution, name, call.begun, signer)
+            if call.begun is None and not execution.recalling:
+                await execution.checkpoint(partial(open_poll, name, call, people, need, limit))
+            assert call.last_begun is not None
+            return Approval(execution, name, call.last_begun, signer)
 
         return execution.call(name, "approval", begin, opens=True)
 

@@ -33,6 +33,8 @@ class Call:
     kind: str | None = None
     #: The entry that set its time limit.
     begun: Entry | None = None
+    #: The same, even if that try has been given up.
+    last_begun: Entry | None = None
     #: The entry that holds its outcome.
     ended: Entry | None = None
     #: An outcome that failed an attempt, and so was given up for another try.
@@ -70,8 +72,8 @@ class Journal:
                 if (event := details.get("event", details["number"])) not in self._heard:
                     self._heard.add(event)
                     self.mail[entry.name, details.get("topic")][details["number"]] = entry
-            elif entry.kind == "retried":
-                self._start_over(details["undoing"])
+            elif entry.kind == "retried" and details["afresh"]:
+                self._start_over()
             if entry.kind in ("received", "refused"):
                 del self.mail[details["signal"], details.get("topic")][details["number"]]
 
@@ -79,7 +81,7 @@ class Journal:
         kind, details = entry.kind, entry.details
         call.kind = _CALLS[kind] or call.kind
         if kind in ("sleep", "wait", "approval"):
-            call.begun = entry
+            call.begun = call.last_begun = entry
         elif kind == "failed" and "retry_at" in details:
             call.failures.append(entry)
         elif kind == "vote":
@@ -102,13 +104,11 @@ class Journal:
                 self.to_undo[entry.name] = None
 
     def _forget_failures(self, call: Call) -> None:
-        call.begun, call.failures, call.votes = None, [], []
+        call.begun, call.failures = None, []
         call.children = {k: e for k, e in call.children.items() if e and "error" not in e.details}
 
-    def _start_over(self, undoing: bool) -> None:
+    def _start_over(self) -> None:
         """A retried run does again what was undone, and what was abandoned when it failed."""
-        if undoing:
-            return
         for name in self._undone:
             self.calls[name] = Call(generation=self.calls[name].generation + 1)
             self.calls.pop(undo_name(name), None)

@@ -136,7 +136,7 @@ class Storage:
 
     async def _write(self, change: Change, writes: list[Write], within: Transaction | None) -> None:
         if not change.envelopes:
-            return await self.outbox.write(writes, within, apart=change.version > 0)
+            return await self.outbox.write(writes, within)
         await self.outbox.commit(change.envelopes, writes, within)
         self.dispatcher.release(change.envelopes)
 

@@ -69,12 +69,12 @@ def finish(change: Change, status: RunStatus) -> None:
 def reopen(change: Change) -> None:
     """Let a failed run go on: with its undoing if that was cut short, and otherwise its work."""
     state = change.state
+    change.record("retried", afresh=not state.halted)
     if not state.halted:
         state.ending = None
     if state.deadline is not None and state.deadline <= change.now:
         state.deadline = None  # Or the retry would be cancelled on the spot.
     change.status, state.halted = "undoing" if state.ending else "running", None
-    change.record("retried", undoing=state.ending is not None)
 
 
 def _abandon(change: Change) -> None:
