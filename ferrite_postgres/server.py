@@ -8,6 +8,7 @@ from urllib.parse import parse_qsl, urlencode, urlsplit
 import asyncpg
 
 from ferrite.contracts.errors import ConflictError, LeaseLostError, StoreError
+from ferrite.contracts.store import HeldError
 
 #: What the driver raises when the server or the way to it fails.
 FAILURES = (OSError, asyncpg.PostgresError, asyncpg.InterfaceError, asyncpg.InternalClientError)
@@ -72,6 +73,11 @@ class Server:
             return LeaseLostError("Another host has claimed the delivery.")
         if code in ("FE002", "40001", "40P01"):  # The last two: serialization failure, deadlock.
             return ConflictError(f"Another transaction came first: {failure}.")
+        if code == "55P03":
+            return HeldError(
+                "An open transaction holds this message's id, saga or run. End that one first "
+                "or, if it is your own, pass it as transaction=."
+            )
         if code == "25P02":
             return StoreError(
                 "A statement failed and its error was caught, so PostgreSQL aborted the "

@@ -9,13 +9,19 @@ from ferrite.contracts.writes import AppendEntry, NewDelivery, SaveRecord, Settl
 #: The functions that a statement calls, each with its number of arguments.
 Shape = tuple[tuple[str, int], ...]
 
+_RECEIPT = NewDelivery._fields.index("receipt") - len(NewDelivery._fields)
 _NO_FAILURE = (None, None, None)
+# For the rest of the transaction, which is this one statement.
+_BRIEF_LOCK_WAITS = ("lock_timeout", "50ms", True)
 
 
 def compose(
-    writes: Sequence[Write], now: float | None, lease: float, channel: str | None
+    writes: Sequence[Write], now: float | None, lease: float, channel: str | None, *, shared: bool
 ) -> tuple[Shape, list[Any]]:
-    """The calls that make these writes, and their arguments. `channel` is woken at the commit."""
+    """The calls that make these writes, and their arguments. `channel` is woken at the commit.
+
+    A `shared` statement is many writers' whole transaction, and so must not wait for any one's row.
+    """
     added, done, settled, saved, appended, versions = [], [], [], [], [], []
     for write in writes:
         if isinstance(write, Settlement):
@@ -35,6 +41,9 @@ def compose(
     done.sort()
     shape: list[tuple[str, int]] = []
     arguments: list[Any] = []
+    if shared and (saved or appended or any(row[_RECEIPT] for row in added)):
+        arguments += _BRIEF_LOCK_WAITS
+        shape.append(("set_config", 3))
     # Fences first, so that a lost lease is never reported as the conflict that it caused.
     calls: tuple[tuple[str, tuple[Any, ...], Sequence[Sequence[Any]]], ...] = (
         ("ferrite.settle", (now,), settled),

@@ -234,12 +234,13 @@ class PostgresMessageStore:
         await self._use(lambda c: c.executemany(self._sql(sql), rows, timeout=self._timeout))
 
     async def write(self, writes: Sequence[Write]) -> Sequence[int | None]:
-        return await self._use(lambda raw: self._write(raw, writes, False, self._timeout))
+        return await self._use(lambda raw: self._write(raw, writes, shared=True))
 
     async def _write(
-        self, raw: Any, writes: Sequence[Write], wake: bool, timeout: float | None = None
+        self, raw: Any, writes: Sequence[Write], *, shared: bool = False, wake: bool = False
     ) -> Sequence[int | None]:
-        shape, arguments = compose(writes, self._now(), self.lease, self._channel if wake else None)
+        channel, timeout = self._channel if wake else None, self._timeout if shared else None
+        shape, arguments = compose(writes, self._now(), self.lease, channel, shared=shared)
         row = await raw.fetchrow(self._sql(shape), *arguments, timeout=timeout)
         if row is None:
             raise StaleSubscriptionsError("The subscriptions have changed.")
@@ -329,7 +330,7 @@ class PostgresMessageStore:
             await self.run(raw, in_schema(sql, self.schema))
             return ()
         try:
-            return await self._write(raw, writes, borrowed)
+            return await self._write(raw, writes, wake=borrowed)
         except FAILURES as failure:
             raise self._server.error(failure) from failure
 

@@ -23,6 +23,14 @@ class NoConnectionError(StoreError):
     """No connection could be had, so nothing was tried."""
 
 
+class HeldError(StoreError):
+    """Another open transaction holds a row that a write needs, so nothing was written."""
+
+
+#: The store's failures and not the message's, which therefore use no attempt.
+BLAMELESS = (NoConnectionError, HeldError)
+
+
 class Want(NamedTuple):
     """Asks for deliveries to one address. The wants of one `group` share their `limit`."""
 
@@ -88,7 +96,10 @@ class MessageStore(Protocol):
     async def close(self) -> None: ...
 
     async def write(self, writes: Sequence[Write]) -> Sequence[int | None]:
-        """Commit all or none. Gives each new delivery's seq, or None where the inbox had it."""
+        """Commit all or none. Gives each new delivery's seq, or None where the inbox had it.
+
+        Raises `HeldError` sooner than wait long for an id or a record.
+        """
 
     async def begin(self) -> Transaction: ...
 

@@ -1,11 +1,12 @@
 """Group commit: writers that arrive while one commit is in flight share the next."""
 
 import asyncio
+import time
 from collections import deque
 from collections.abc import Callable, Sequence
 
 from ferrite.contracts.errors import ConflictError, StoreError
-from ferrite.contracts.store import MessageStore
+from ferrite.contracts.store import HeldError, MessageStore
 from ferrite.contracts.writes import NewDelivery, Write
 from ferrite.dispatch.lanes import spawn
 
@@ -14,6 +15,9 @@ Entry = tuple[Sequence[Write], Callable[[Seqs | Exception], None]]
 
 _MOST_WRITES = 2_000
 _MOST_BYTES = 16 * 2**20
+#: Seconds for which a write waits for a row that someone's open transaction holds.
+PATIENCE = 10.0
+_PAUSE_WHILE_HELD = 0.1
 
 
 class Committer:
@@ -23,6 +27,9 @@ class Committer:
         self._store = store
         self._waiting: deque[Entry] = deque()
         self._task: asyncio.Task[None] | None = None
+        # The batches that met a held row. They take turns, and so use one connection at most.
+        self._aside: set[asyncio.Task[None]] = set()
+        self._turn_aside = asyncio.Lock()
 
     def submit(self, writes: Sequence[Write], then: Callable[[Seqs | Exception], None]) -> None:
         """Commit `writes`, all or none, and call `then` with the new seqs or the error."""
@@ -39,8 +46,8 @@ class Committer:
         return result
 
     async def flush(self) -> None:
-        while self._task is not None:
-            await asyncio.wait([self._task])
+        while tasks := [*self._aside, *filter(None, [self._task])]:
+            await asyncio.wait(tasks)
 
     async def _run(self) -> None:
         try:
@@ -61,22 +68,57 @@ class Committer:
         return batch
 
     async def _commit(self, batch: list[Entry]) -> None:
+        error = await self._try(batch)
+        if isinstance(error, HeldError):
+            self._set_aside(batch, time.monotonic() + PATIENCE)
+        elif isinstance(error, ConflictError) and len(batch) > 1:
+            # Nothing was written. Halving finds the entry at fault and spares the others.
+            for half in _halves(batch):
+                await self._commit(half)
+        elif error is not None:
+            _fail(batch, error)
+
+    def _set_aside(self, batch: list[Entry], deadline: float) -> None:
+        for half in _halves(batch):
+            if not self._aside:
+                self._turn_aside = asyncio.Lock()  # A host may be started again on another loop.
+            self._aside.add(task := spawn(self._commit_aside(half, deadline)))
+            task.add_done_callback(self._aside.discard)
+
+    async def _commit_aside(self, batch: list[Entry], deadline: float) -> None:
+        """Wait for a held row here, where the writes that follow do not wait too."""
+        async with self._turn_aside:
+            error = await self._try(batch)
+        if isinstance(error, HeldError | ConflictError) and len(batch) > 1:
+            self._set_aside(batch, deadline)
+        elif isinstance(error, HeldError) and time.monotonic() < deadline:
+            await asyncio.sleep(_PAUSE_WHILE_HELD)
+            self._set_aside(batch, deadline)
+        elif error is not None:
+            _fail(batch, error)
+
+    async def _try(self, batch: list[Entry]) -> Exception | None:
+        """Commit the batch and tell its writers, or else give the error."""
         try:
             seqs = await self._store.write([write for writes, _ in batch for write in writes])
         except Exception as error:
-            if isinstance(error, ConflictError) and len(batch) > 1:
-                # Nothing was written. Halving finds the entry at fault and spares the others.
-                await self._commit(batch[: len(batch) // 2])
-                await self._commit(batch[len(batch) // 2 :])
-                return
-            for _, then in batch:
-                # A copy each, since raising an exception changes its traceback.
-                own = type(error)(*error.args) if isinstance(error, StoreError) else error
-                own.__cause__ = error.__cause__
-                then(own)
-            return
+            return error
         start = 0
         for writes, then in batch:
             count = sum(type(write) is NewDelivery for write in writes) if seqs else 0
             then(seqs[start : start + count])
             start += count
+        return None
+
+
+def _halves(batch: list[Entry]) -> list[list[Entry]]:
+    middle = len(batch) // 2
+    return [batch[:middle], batch[middle:]] if middle else [batch]
+
+
+def _fail(batch: list[Entry], error: Exception) -> None:
+    for _, then in batch:
+        # A copy each, since raising an exception changes its traceback.
+        own = type(error)(*error.args) if isinstance(error, StoreError) else error
+        own.__cause__ = error.__cause__
+        then(own)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Protocol, runtime_checkable
 
 from ferrite.contracts.dead_letters import Failure
 from ferrite.contracts.errors import FerriteError, LeaseLostError
-from ferrite.contracts.store import Claim, NoConnectionError
+from ferrite.contracts.store import BLAMELESS, Claim
 from ferrite.contracts.writes import Settlement
 from ferrite.dispatch.lanes import Job, Lane
 from ferrite.dispatch.outcomes import (
@@ -113,8 +113,8 @@ class StoredJob:
         worker, claim = self.worker, self.claim
         if outcome is Ended.ABANDONED and not worker.consuming:
             outcome = PutOff(0)
-        elif isinstance(outcome, Retrying | Dead) and isinstance(outcome.error, NoConnectionError):
-            outcome = PutOff(worker.store.poll_interval)  # The store's failure, not the message's.
+        elif isinstance(outcome, Retrying | Dead) and isinstance(outcome.error, BLAMELESS):
+            outcome = PutOff(worker.store.poll_interval)
         self.outcome = outcome
         if isinstance(outcome, Ended):
             self.consumer.handled += outcome is Ended.COMMITTED

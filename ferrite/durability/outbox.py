@@ -10,10 +10,10 @@ from ferrite.contracts.errors import HostStateError, WiringError
 from ferrite.contracts.messages import Event, wire_names
 from ferrite.contracts.store import ADVANCE, MessageStore, StaleSubscriptionsError
 from ferrite.contracts.transaction import Transaction
-from ferrite.contracts.writes import FanOut, NewDelivery, Parcel, SaveRecord, Write
+from ferrite.contracts.writes import FanOut, NewDelivery, Parcel, Write
 from ferrite.dispatch.registry import Registry
 from ferrite.dispatch.scope import Scope, holds_transaction
-from ferrite.durability.committer import Committer, Seqs
+from ferrite.durability.committer import Seqs
 from ferrite.durability.consumers import Handlers
 from ferrite.durability.parcels import Packer
 from ferrite.durability.queries import load_queries
@@ -47,9 +47,6 @@ class StoreOutbox:
         #: Each describes work that is due, but that its feature has yet to store.
         self.unstored: list[Callable[[], Iterable[str]]] = []
         self._registry = registry
-        # An id or a record that a caller's open transaction has used makes the next use wait for
-        # that transaction, which must not hold up completions.
-        self._inbox_committer = Committer(self.store)
         # By message type: where it goes, and whether its id can come back.
         self._targets: dict[type, tuple[Sequence[Subscription], bool]] = {}
         self._targets_version = subscriptions.version
@@ -114,13 +111,8 @@ class StoreOutbox:
             except StaleSubscriptionsError:
                 await self.subscriptions.refresh()
 
-    async def write(
-        self, writes: list[Write], within: Transaction | None = None, *, apart: bool = False
-    ) -> None:
-        """Commit, and then start the new deliveries here or wake a host that can.
-
-        `apart` says that no caller's open transaction can be holding these records.
-        """
+    async def write(self, writes: list[Write], within: Transaction | None = None) -> None:
+        """Commit, and then start the new deliveries here or wake a host that can."""
         worker, borrowed = self.worker, within is not None and within.borrowed
         if within is None:
             if not writes:
@@ -137,10 +129,6 @@ class StoreOutbox:
         try:
             if within is not None:
                 seqs = await within.commit(writes)
-            elif any(each.receipt for each in deliveries) or (
-                not apart and SaveRecord in map(type, writes)
-            ):
-                seqs = await self._inbox_committer.write(writes)
             else:
                 seqs = await worker.committer.write(writes)
         finally:
@@ -212,9 +200,6 @@ class StoreOutbox:
         rows = await self.store.fetch(BACKLOG.pending, now, real, parked)
         found = Counter(f"{kind} for {destination} ({state})" for kind, destination, state in rows)
         return found + Counter(f"{job} (running)" for job in self.worker.held)
-
-    async def flush(self) -> None:
-        await self._inbox_committer.flush()
 
 
 _UNNAMED = Subscription("", "", "", "", "")

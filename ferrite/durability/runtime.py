@@ -68,7 +68,6 @@ class Durability(Part):
             await self.worker.close()
             await self.store.close()
             # With the store closed, whatever is still queued fails at once.
-            await self.outbox.flush()
             await self.worker.committer.flush()
 
     async def _keep_up(self, consume: bool, watching_since: float) -> None:

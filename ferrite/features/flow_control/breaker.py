@@ -7,7 +7,7 @@ from typing import Literal
 
 from ferrite.contracts.clock import Clock, Timer, seconds
 from ferrite.contracts.errors import EncodingError, WiringError
-from ferrite.contracts.store import NoConnectionError
+from ferrite.contracts.store import BLAMELESS
 from ferrite.dispatch.outcomes import Dead, Ended, Outcome, PutOff, Retrying, log
 from ferrite.dispatch.retry import Retry
 from ferrite.durability.capacity import ANY_NUMBER
@@ -18,7 +18,7 @@ Attempt = Callable[..., Awaitable[Outcome]]
 # The window moves in this many steps, so its memory does not grow with the traffic.
 _STEPS = 20
 # These say nothing about what the handlers call.
-_NOT_EVIDENCE = (EncodingError, WiringError, NoConnectionError)
+_NOT_EVIDENCE = (EncodingError, WiringError, *BLAMELESS)
 
 
 class Breaker:
