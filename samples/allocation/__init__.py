@@ -1,0 +1,1 @@
+"""Allocates order lines to batches of stock."""
