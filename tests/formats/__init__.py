@@ -1,0 +1,1 @@
+"""Databases as earlier versions left them, which every later version must open."""
