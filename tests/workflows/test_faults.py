@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import pytest
 
-from ferrite import Command, Event, Flow
+from ferrite import Command, Event, Flow, PutOff
 from ferrite.workflows import RunFailedError
 
 from . import victim
@@ -198,9 +198,26 @@ async def test_a_history_that_the_code_contradicts_stops_the_run(database, chang
     assert effects.calls == ["a"]
 
 
-async def test_a_run_whose_delivery_expires_is_failed_and_can_be_retried(database):
+async def test_a_run_that_has_stored_a_step_outlives_its_messages_expiry(database):
+    effects = Effects()
+
     async def go(command: Go, flow: Flow):
+        await flow.step("charge", effects.do, "charge", undo=effects.undo)
         await flow.sleep("rest", 10)
+        await flow.step("ship", effects.do, "ship")
+
+    async with running(database, go) as host:
+        await host.bus.send(Go(), expires_in=5)
+        await host.after(10)
+    assert effects.calls == ["charge", "ship"]
+
+
+async def test_a_run_whose_delivery_expires_is_failed_and_can_be_retried(database):
+    waits = [PutOff(10)]
+
+    async def go(command: Go, flow: Flow):
+        if waits:
+            raise waits.pop()
         return "rested"
 
     async with running(database, go) as host:

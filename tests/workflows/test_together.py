@@ -9,7 +9,7 @@ import pytest
 from sqlalchemy import text
 from sqlalchemy.ext.asyncio import AsyncSession, async_sessionmaker, create_async_engine
 
-from ferrite import ConcurrencyLimit, Ferrite, Flow, Retry
+from ferrite import Bus, ConcurrencyLimit, Ferrite, Flow, Retry
 from ferrite.sqlite import SqliteMessageStore
 from ferrite.workflows import RunCancelledError, RunFailedError
 
@@ -114,3 +114,27 @@ async def test_a_waiting_run_keeps_its_key_but_no_slot_of_its_queue_or_limit(dat
         leaf = max((each.id for each in await host.workflows.list()), key=len)
         await host.bus.run(leaf).signal(Packed("a"))
         assert (await first.result(10), await second.result(10)) == (1, 2)
+
+
+async def test_two_hosts_share_fan_outs_events_and_budgets_and_lose_nothing(database):
+    effects = Effects()
+
+    async def leaf(command: Part, flow: Flow, bus: Bus) -> int:
+        await flow.step("a", effects.do, str(command.n))
+        await flow.spend(calls=1)
+        await bus.publish(Packed("t", command.n))  # It races with the wait.
+        return (await flow.wait_for("packed", Packed, key=command.n)).order
+
+    async def go(command: Go, flow: Flow):
+        parts = map(Part, range(command.n, command.n + 20))
+        return sum((await flow.map("parts", parts, concurrency=6)).results.values())
+
+    def host():
+        builder = database.builder(poll_interval=0.05).queue("default", concurrency=4)
+        return builder.handler(go).handler(leaf).wake_on(Packed, key="order").build()
+
+    async with host() as one, host() as two:
+        runs = [await each.bus.start(Go(20 * n)) for n, each in enumerate((one, two, one))]
+        assert sum([await run.result(60) for run in runs]) == sum(range(60))
+        assert [await run.usage() for run in runs] == [{"calls": 20}] * 3
+    assert sorted(map(int, effects.calls)) == list(range(60))
