@@ -35,6 +35,8 @@ class Envelope:
     _scope: Any = None
     # The write that completes the stored delivery being attempted, if there is one.
     _completion: Any = None
+    # Whether a caller waits for the reply, which none does in a background attempt.
+    _awaited = True
     # The envelope that the bus put into the chain, where this one is a replacement.
     _original: "Envelope | None" = None
     _handmade = False
@@ -80,7 +82,7 @@ class Envelope:
         """A copy for middleware to pass to `call_next`, with another message or other headers."""
         copy = for_attempt(self, self.attempt)
         copy._original = self._original or self
-        copy._completion = self._completion
+        copy._completion, copy._awaited = self._completion, self._awaited
         if message is not None:
             copy.message = message
         if headers is not None:

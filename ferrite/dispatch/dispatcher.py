@@ -85,7 +85,7 @@ class Dispatcher:
                 endpoint.collect(result, own)
             else:
                 own = for_attempt(envelope, number)
-                own._completion = completion
+                own._completion, own._awaited = completion, False
                 await self.call(endpoint, own)
             scope: Scope | None = own._scope
             if scope is None:

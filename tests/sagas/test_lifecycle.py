@@ -187,3 +187,15 @@ async def test_listing_pages_through_sagas_with_their_state(database):
         assert await listed(status="completed") == [("tab.v1", "b")]
         [tab] = await list_sagas(store, name="tab.v1", status="active")
         assert (tab.state, tab.version) == ({"total": 0, "log": ["started"]}, 1)
+
+
+async def test_a_completed_saga_ignores_a_command_that_was_sent_in_memory(database):
+    async def add(command: Add, saga: Saga[Tab]) -> int:
+        raise AssertionError
+
+    builder = tabs(database.builder(), add=add).queue("default", durable=False)
+    async with builder.retry(Retry(1)).build() as host:
+        await start(host, "a")
+        await host.bus.invoke(Close("a"))
+        await host.bus.send(Add("a"))
+        await settle(host)

@@ -173,7 +173,7 @@ class SagaRunner:
 
     def _ignore(self, envelope: Envelope, id: str) -> None:
         name, kind = self.definition.name, type(envelope.message)
-        if kind in self._replying and envelope._completion is None:
+        if kind in self._replying and envelope._awaited:
             raise SagaCompletedError(
                 f"Saga {name!r} has completed for the key {id!r}, so {kind.__name__} has no reply."
             )
