@@ -1,5 +1,6 @@
 """What a host starts, stops and asks about its health."""
 
+import asyncio
 from dataclasses import dataclass, field
 from datetime import timedelta
 
@@ -40,6 +41,10 @@ class Part:
 
     async def close(self) -> None:
         """Give up what still runs and disconnect. The part may be started again later."""
+
+    def runs(self, task: "asyncio.Task[object] | None") -> bool:
+        """Whether the task is application code of this part's, which a stop would wait for."""
+        return False
 
     async def report(self, health: Health) -> None:
         """Add this part's state. Must not raise."""

@@ -28,6 +28,7 @@ class Agent(Part):
         self._fn = fn
         self._store = store
         self._tasks: list[asyncio.Task[None]] = []
+        self._work: list[asyncio.Task[None]] = []
 
     async def start(self, consume: bool) -> None:
         if consume:
@@ -37,6 +38,9 @@ class Agent(Part):
         await cancel(self._tasks)
 
     close = drain
+
+    def runs(self, task: "asyncio.Task[object] | None") -> bool:
+        return task in self._work
 
     async def _campaign(self) -> None:
         store = self._store
@@ -54,7 +58,7 @@ class Agent(Part):
             # Counted from before the request, with a quarter of the lease left for cleaning up.
             return asked + store.lease * 0.75 - time.monotonic()
 
-        work = [spawn(self._run(token))] if safe_for(asked) > 0 else []
+        work = self._work = [spawn(self._run(token))] if safe_for(asked) > 0 else []
         try:
             while work:
                 async with asyncio.timeout(safe_for(asked)):

@@ -1,7 +1,6 @@
 """A host's store, outbox and worker, started, kept tidy and stopped together."""
 
 import asyncio
-from contextlib import suppress
 from datetime import timedelta
 
 from ferrite.contracts.errors import StoreError
@@ -70,6 +69,9 @@ class Durability(Part):
             # With the store closed, whatever is still queued fails at once.
             await self.worker.committer.flush()
 
+    def runs(self, task: "asyncio.Task[object] | None") -> bool:
+        return self.worker.runs(task)
+
     async def _keep_up(self, consume: bool, watching_since: float) -> None:
         due = asyncio.Event()
         while True:
@@ -92,16 +94,19 @@ class Durability(Part):
                 timer.cancel()
 
     async def _prune(self) -> None:
-        now = self.clock.time()
-        with suppress(TimeoutError):
+        store, now = self.store, self.clock.time()
+        try:
             async with asyncio.timeout(_UPKEEP_INTERVAL):
-                await self.store.execute(BACKLOG.prune_renewals)
-                while await self.store.execute(
-                    BACKLOG.prune_inbox, now - self.store.inbox_retention
-                ):
+                await store.execute(BACKLOG.prune_renewals)
+                while await store.execute(BACKLOG.prune_inbox, now - store.inbox_retention):
                     pass
-                while await self.store.execute(BACKLOG.prune_records, now):
+                while await store.execute(BACKLOG.prune_records, now):
                     pass
+        except TimeoutError:
+            pass  # The next round goes on from here.
+        except StoreError as error:
+            # This host must still declare its subscriptions, or another would retire them.
+            self.worker.troubled(error)
 
     async def report(self, health: Health) -> None:
         now = self.clock.time()

@@ -132,6 +132,9 @@ class Worker:
         if self._hinted:
             self._stirred.set()
 
+    def runs(self, task: "asyncio.Task[object] | None") -> bool:
+        return task in self._scheduler.tasks.values()
+
     def forget(self, job: StoredJob, moved: bool) -> None:
         """The job is settled. `moved` says that this set a timer, freed a key or made it ready."""
         self.held.discard(job)

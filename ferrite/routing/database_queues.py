@@ -22,7 +22,7 @@ from ferrite.contracts.writes import NewDelivery, Parcel, Settlement
 from ferrite.dispatch.lanes import Lane, Queue, spawn
 from ferrite.dispatch.outcomes import DONE, Ended, Outcome
 from ferrite.durability.jobs import Consumer
-from ferrite.durability.outbox import require_free_writer
+from ferrite.durability.outbox import BACKLOG, require_free_writer
 from ferrite.durability.queries import load_queries
 from ferrite.durability.worker import Worker, cancel
 
@@ -117,6 +117,7 @@ class DatabaseQueues:
     async def _keep_up(self) -> None:
         while True:
             with suppress(StoreError):
+                await self._store.execute(BACKLOG.prune_renewals)
                 await self._store.execute(_SQL.prune_replies, time.time() - _REPLY_RETENTION)
                 if await self._store.execute(_SQL.revive):
                     self._worker.offer((EVERYTHING,))

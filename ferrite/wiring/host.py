@@ -120,8 +120,8 @@ class Host:
         limit = None if timeout is None else seconds(timeout, "timeout")
         if in_background.get() or inside_invoke():
             await asyncio.sleep(0)  # A job is listed only once it has suspended.
-            jobs = self._dispatcher.local.scheduler.tasks
-            if asyncio.current_task() in jobs.values() or inside_invoke():
+            task, jobs = asyncio.current_task(), self._dispatcher.local.scheduler.tasks
+            if task in jobs.values() or any(p.runs(task) for p in self._parts) or inside_invoke():
                 raise HostStateError(
                     "host.stop() inside a handler would wait for that handler. "
                     "Start it in a task of its own: asyncio.create_task(host.stop())."

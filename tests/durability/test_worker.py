@@ -156,3 +156,24 @@ async def test_a_memory_store_is_private_and_outlasts_a_restart():
         async with each:
             await each.bus.wait_until_settled()
         assert heard == expected
+
+
+@pytest.mark.parametrize("role", ["handler", "agent"])
+async def test_stored_work_cannot_wait_for_its_own_host_to_stop(database, role):
+    refusals = []
+
+    async def stop() -> None:
+        try:
+            await host.stop(timeout=0.1)
+        except HostStateError as error:
+            refusals.append(str(error))
+
+    async def handle(command: Outer) -> None:
+        if role == "handler":
+            await stop()
+
+    builder = database.builder().handler(handle)
+    host = (builder.agent(stop) if role == "agent" else builder).build()
+    async with host:
+        await host.bus.send(Outer())
+        assert "a task of its own" in (await until(lambda: refusals, timeout=10))[0]
