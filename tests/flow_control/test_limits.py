@@ -257,3 +257,21 @@ def test_mistakes_are_refused_early():
         ConcurrencyLimit(0)
     with pytest.raises(ValueError, match="per must be"):
         RateLimit(1, per=0)
+
+
+async def test_a_line_moves_on_after_the_address_that_kept_it_is_retired(database):
+    clock, done = ManualClock(), []
+
+    def app(kind):
+        builder = database.builder(poll_interval=0.05).clock(clock)
+        return builder.handler(recorder(done, kind), limit=RateLimit(1, per=60))
+
+    async with started(app(Other | Job)) as old:
+        for message in (Job(0), Job(1), Other(2)):
+            await old.bus.send(message)
+            await step(clock, 0, old)
+    await database.query("UPDATE ferrite.lines SET address = 'flow.other'")  # The last to ask.
+    async with started(app(Job)) as new:
+        assert await new.subscriptions.retire("flow.other") == 1
+        await step(clock, 60, new)
+    assert done == [0, 1]

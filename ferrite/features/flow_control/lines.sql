@@ -18,8 +18,11 @@ RETURNING 1;
 DELETE FROM ferrite.lines WHERE line = $1 AND version = $2 RETURNING 1;
 
 -- name: soonest
-SELECT line, address, check_at FROM ferrite.lines
-WHERE address = ANY($1::text[]) ORDER BY check_at LIMIT 100;
+-- A line whose address was retired is any host's, since the handler's other types may wait in it.
+SELECT line, address, check_at FROM ferrite.lines AS own
+WHERE address = ANY($1::text[])
+   OR NOT EXISTS (SELECT 1 FROM ferrite.subscriptions AS s WHERE s.address = own.address)
+ORDER BY check_at LIMIT 100;
 
 -- name: holders
 SELECT seq, state, line FROM ferrite.deliveries WHERE seq = ANY($1::bigint[]);
