@@ -44,7 +44,7 @@ class Settlement(NamedTuple):
     #: put_off and park: due again, with no attempt used; parked work counts as settled meanwhile.
     #: dead: a dead letter that keeps its key. dead_free: one that lets the key go.
     #: accuse: count a crash against it in advance, which any other settlement clears.
-    #: acquit: hold, and clear its crashes, since it has got further.
+    #: acquit: hold, and clear its crashes and its expiry, since it has got further.
     #: wake: from anyone, with no fence: make it ready now if it is between attempts.
     action: Literal[
         "done", "hold", "retry", "put_off", "park", "dead", "dead_free", "accuse", "acquit", "wake"

@@ -42,7 +42,9 @@ INSERT INTO ferrite.deliveries (
 DELETE FROM ferrite.deliveries WHERE seq = $1 AND fence = $2;
 
 -- name: hold
-UPDATE ferrite.deliveries SET lapses = (lapses + ($3 = 'accuse')) * ($3 <> 'acquit')
+UPDATE ferrite.deliveries
+SET lapses = (lapses + ($3 = 'accuse')) * ($3 <> 'acquit'),
+    expires_at = CASE WHEN $3 <> 'acquit' THEN expires_at END
 WHERE seq = $1 AND fence = $2;
 
 -- name: wake
