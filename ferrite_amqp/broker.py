@@ -80,8 +80,8 @@ def _text(failure: BaseException) -> str:
 
 
 class _Client(aiormq.Connection):
-    # What may wait to be written. At aiormq's 10, a batch of publishes takes many turns.
-    FRAME_BUFFER_SIZE = 1024
+    # No limit on what waits to be written: each publisher waits for its confirm in any case.
+    FRAME_BUFFER_SIZE = 0
 
 
 class Connection:

@@ -1,12 +1,10 @@
-"""From packets to AMQP's properties and back."""
+"""From a received message to a packet."""
 
 from aiormq.abc import DeliveredMessage
-from pamqp.commands import Basic
 from pydantic_core import to_json
 
 from ferrite.contracts.transport import Packet
 
-_PERSISTENT = 2
 # The broker's notes on one message's journey, which must not pass on to that message's cascades.
 _BOOKKEEPING = (
     "x-death",
@@ -15,18 +13,6 @@ _BOOKKEEPING = (
     "x-delivery-count",
     "x-acquired-count",
 )
-
-
-def properties_of(packet: Packet) -> Basic.Properties:
-    return Basic.Properties(
-        content_type=packet.content_type,
-        headers=dict(packet.headers) if packet.headers else None,
-        delivery_mode=_PERSISTENT,
-        correlation_id=packet.correlation_id,
-        reply_to=packet.reply_to,
-        message_id=packet.message_id,
-        message_type=packet.type,
-    )
 
 
 def packet_of(message: DeliveredMessage, names: frozenset[str] = frozenset()) -> Packet:

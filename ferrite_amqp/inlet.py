@@ -12,7 +12,7 @@ from ferrite.contracts.transport import Arrival, Listening, Packet, TransportErr
 from ferrite.routing.amqp_names import sources
 from ferrite_amqp.broker import Connection
 from ferrite_amqp.frames import packet_of
-from ferrite_amqp.links import Link
+from ferrite_amqp.links import Link, is_open
 from ferrite_amqp.topology import Topology
 
 
@@ -21,10 +21,15 @@ class _Acknowledger:
 
     def __init__(self, channel: Channel) -> None:
         self.channel = channel
+        self.lost = False
         self._finished: list[int] = []
         # Every tag up to `_through` has been acknowledged, and so have those in `_beyond`.
         self._through = 0
         self._beyond: set[int] = set()
+
+    @property
+    def holds(self) -> bool:
+        return not self.lost and is_open(self.channel)
 
     def add(self, tag: int) -> None:
         if not self._finished:
@@ -33,7 +38,7 @@ class _Acknowledger:
 
     def flush(self) -> None:
         tags, self._finished = self._finished, []
-        if not tags or self.channel.is_closed:
+        if not tags or not self.holds:
             return
         self._beyond.update(tags)
         while self._through + 1 in self._beyond:
@@ -43,11 +48,7 @@ class _Acknowledger:
         frames = [Basic.Ack(tag) for tag in tags if tag > self._through]
         if covered := max((tag for tag in tags if tag <= self._through), default=0):
             frames.append(Basic.Ack(covered, multiple=True))
-        writes = self.channel.connection.write_queue
-        if writes.full():
-            self.channel.create_task(writes.put(ChannelFrame.marshall(self.channel.number, frames)))
-        else:
-            writes.put_nowait(ChannelFrame.marshall(self.channel.number, frames))
+        self.channel.write_queue.put_nowait(ChannelFrame.marshall(self.channel.number, frames))
 
 
 class _Arrival:
@@ -60,7 +61,7 @@ class _Arrival:
 
     @property
     def held(self) -> bool:
-        return not self._acknowledger.channel.is_closed
+        return self._acknowledger.holds
 
     def acknowledge(self) -> None:
         self._acknowledger.add(self._tag)
@@ -117,7 +118,8 @@ class Inlet(Link):
         # Deleting an exchange deletes its bindings, and the broker tells nobody.
         await self._bind(client)
 
-    async def close(self) -> None:
+    def lose(self) -> None:
+        super().lose()
         if self._acknowledger is not None:
             self._acknowledger.flush()
-        await super().close()
+            self._acknowledger.lost = True

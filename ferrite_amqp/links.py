@@ -21,6 +21,12 @@ _FIRST_PAUSE, _LONGEST_PAUSE = 0.05, 2.0
 _SETUP_TIMEOUT = 3 * TIMEOUT
 
 
+def is_open(channel: Channel) -> bool:
+    """aiormq frees a channel's number a few turns before it calls the channel closed. A frame
+    written in between could reach the next channel with that number."""
+    return not channel.is_closed and channel.connection.channels.get(channel.number) is channel
+
+
 class Link:
     """A channel each, so that one address's trouble leaves the others alone.
 
@@ -51,7 +57,7 @@ class Link:
         """Give up a channel, unless that has been done."""
         if channel is self._opened and not self._spoiled.done():
             self._spoiled.set_result(reason)
-            self._lose()
+            self.lose()
 
     async def started(self) -> None:
         """Wait for the first try, and raise if it failed for a reason other than an outage."""
@@ -96,7 +102,7 @@ class Link:
             self.connection.cut()
             raise
         finally:
-            self._lose()
+            self.lose()
             if channel is not None and not channel.is_closed:
                 # The broker takes back what was not acknowledged only when the channel is gone.
                 timer = asyncio.get_running_loop().call_later(2, self.connection.cut)
@@ -114,7 +120,8 @@ class Link:
             await channel.closing
         raise ConnectionError(self._spoiled.result() if self._spoiled.done() else "")
 
-    def _lose(self) -> None:
+    def lose(self) -> None:
+        """The channel is about to be closed, or has been."""
         self.channel = None
         self.up.clear()
 

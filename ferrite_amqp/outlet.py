@@ -10,9 +10,10 @@ from aiormq.abc import AbstractConnection, DeliveredMessage
 
 from ferrite.contracts.lifetime import Check
 from ferrite.contracts.transport import Packet, TransportError, UnroutableError
-from ferrite_amqp.broker import FAILURES, TIMEOUT, Connection, reraise_cancellation
-from ferrite_amqp.frames import packet_of, properties_of
+from ferrite_amqp.broker import TIMEOUT, Connection
+from ferrite_amqp.frames import packet_of
 from ferrite_amqp.links import Link
+from ferrite_amqp.publisher import Publisher
 
 #: Replies come straight to the channel that sent the request, with no queue to declare.
 DIRECT_REPLY_TO = "amq.rabbitmq.reply-to"
@@ -42,7 +43,7 @@ class Outlet(Link):
             await self._declare(client)
 
     async def prepare(self, channel: Channel) -> None:
-        self._unconfirmed_since = None
+        self._publisher, self._unconfirmed_since = Publisher(channel), None
         if (on_reply := self._on_reply) is not None:
 
             async def receive(message: DeliveredMessage) -> None:
@@ -75,14 +76,7 @@ class Outlet(Link):
                 continue
             self._unconfirmed_since = self._unconfirmed_since or time.monotonic()
             try:
-                await channel.basic_publish(
-                    packet.body,
-                    exchange=self._exchange,
-                    routing_key=routing_key,
-                    properties=properties_of(packet),
-                    mandatory=mandatory,
-                    wait=False,
-                )
+                await self._publisher.publish(self._exchange, routing_key, packet, mandatory)
                 self._refusing, self._unconfirmed_since = False, None
                 return
             except exceptions.PublishError:
@@ -94,8 +88,9 @@ class Outlet(Link):
             except exceptions.DeliveryError:  # A nack: the queue is full, or has no leader.
                 self._refusing = True
                 await asyncio.sleep(0.25)
-            except FAILURES as failure:
-                reraise_cancellation()
+            except ValueError as error:
+                raise TransportError(f"{packet.type} cannot be sent: {error}") from None
+            except ConnectionError as failure:
                 # The channel took every publish in flight with it. Only the culprit may fail.
                 limit = re.search(r"larger than (?:configured )?max size (\d+)", str(failure))
                 if limit and len(packet.body) > int(limit[1]):
@@ -103,8 +98,6 @@ class Outlet(Link):
                         f"{packet.type} has {len(packet.body):,} bytes, but the broker takes only "
                         f"{int(limit[1]):,}. Raise its max_message_size, or send less."
                     ) from None
-                if isinstance(failure, ValueError | TypeError):
-                    raise TransportError(f"{packet.type} cannot be sent: {failure}") from None
                 self.reopen(channel, "the connection was lost")
                 await asyncio.sleep(0)
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import pytest
 
-from ferrite import Event, Publish, Retry, Send, UnroutableError, WiringError
+from ferrite import Event, Publish, Retry, Saga, Send, UnroutableError, WiringError
 
 from .conftest import Memory
 from .kit import Charge, Heard, Placed, Ship, until
@@ -232,3 +232,22 @@ async def test_a_test_can_wait_until_several_applications_have_settled(tmp_path)
         await wire.broker.wait_until_settled(one, two)
         assert heard.numbers == [1]
     assert [packet.type for _, packet in wire.broker.sent] == ["order.placed.v2", "order.ship.v1"]
+
+
+@dataclass
+class Parcel:
+    seen: int = 0
+
+
+async def test_arrivals_reach_a_saga(broker):
+    totals = []
+
+    async def count(event: Placed, saga: Saga[Parcel]) -> None:
+        saga.state.seen += 1
+        totals.append(saga.state.seen)
+
+    builder = broker.app("shop").saga(Parcel, name="parcel.v1", key="number", started_by=[Placed])
+    async with builder.handler(count).listen(broker.uri).build():
+        for _ in range(2):
+            await broker.put(b'{"number": 1}', type="order.placed.v2")
+        await until(lambda: 2 in totals)

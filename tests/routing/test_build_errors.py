@@ -51,6 +51,7 @@ def unfinished():
         (lambda: builder().publish(Ship).to(QUEUE).publish(Ship).to(f"{QUEUE}2"), "has 2 routes"),
         (unfinished, "The route of Ship leads nowhere"),
         (lambda: builder().listen("amqp://exchange/orders"), 'bind="orders"'),
+        (lambda: builder().listen("amqp://orders"), "write amqp://queue/NAME."),
         (lambda: builder().listen(QUEUE).listen(QUEUE), "two listeners"),
         (lambda: builder().listen(QUEUE, default_type=Placed), "has no handler"),
         (lambda: stored().listen("queue://orders", bind="events"), "has no exchanges"),

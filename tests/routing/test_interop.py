@@ -6,9 +6,16 @@ from datetime import UTC, datetime
 
 import aio_pika
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from pamqp import frame
+from pamqp.body import ContentBody
 from pamqp.commands import Basic
+from pamqp.header import ContentHeader
 
 from ferrite import TransportError
+from ferrite.testing import Packet
+from ferrite_amqp.publisher import content
 
 from .kit import Charge, Heard, Placed, Ship, until
 
@@ -120,3 +127,29 @@ async def test_properties_that_are_not_text_do_not_stop_the_queue(amqp, monkeypa
         await heard.reaches(3)
     found = {each.id: dict(each.headers) for each in heard}
     assert found == {"ffffffffffff31": {"tenant": "é"}, "ffffffffffff32": {}, "é": {}}
+
+
+_text = st.none() | st.text(max_size=60)
+_headers = st.dictionaries(st.text(min_size=1, max_size=30), st.text(), max_size=3)
+
+
+@settings(max_examples=50, derandomize=True, deadline=None, database=None)
+@given(st.builds(Packet, st.binary(max_size=40), _text, _text, _text, _text, _headers, _text))
+def test_frames_are_those_that_the_client_library_would_write(packet):
+    given = packet._asdict()
+    body, kind, headers = given.pop("body"), given.pop("type"), given.pop("headers")
+    properties = Basic.Properties(
+        message_type=kind, headers=headers or None, delivery_mode=2, **given
+    )
+    pieces = (ContentBody(body[at : at + 16]) for at in range(0, len(body), 16))
+    frames = [ContentHeader(0, len(body), properties), *pieces]
+    assert content(3, packet, 16) == b"".join(frame.marshal(each, 3) for each in frames)
+
+
+async def test_a_body_of_many_frames_arrives_whole(amqp):
+    heard, note = Heard(), "é" * 300_000
+    async with amqp.storeless().handler(heard.placed).listen(amqp.uri).build():
+        async with amqp.storeless().publish(Placed).to(amqp.uri).build() as host:
+            await host.bus.publish(Placed(1, note))
+        await heard.reaches(1)
+    assert heard[0].message.note == note
