@@ -7,6 +7,7 @@ from tenacity.wait import wait_base
 from ferrite.catalog.model import MessageKind
 from ferrite.catalog.reading import Wiring, kind_of
 from ferrite.contracts.clock import seconds
+from ferrite.contracts.messages import wire_names
 from ferrite.dispatch.chain import Endpoint
 from ferrite.dispatch.retry import DEFAULT_RETRY, Retry
 from ferrite.wiring.host import Host
@@ -17,7 +18,7 @@ class HandlerDescription:
     name: str
     #: Its function, file and line.
     where: str
-    #: None for a query, which runs in its caller's task.
+    #: None for what can only be invoked: a query, or a command that has no name to be stored by.
     queue: str | None
     durable: bool
     transactional: bool
@@ -58,7 +59,9 @@ def describe(host: Host) -> list[MessageDescription]:
 
 def _handler(wiring: Wiring, endpoint: Endpoint) -> HandlerDescription:
     handler, queue = endpoint.handler, endpoint.lane.queue
-    background = kind_of(endpoint.message_type) in ("command", "event")
+    kind = kind_of(endpoint.message_type)
+    can_be_sent = bool(wire_names(endpoint.message_type)) or not queue.durable
+    background = kind == "event" or (kind == "command" and can_be_sent)
     retries = [_rule(rule) for rule in handler.retry]
     if background and not any(rule.on in (Exception, BaseException) for rule in handler.retry):
         retries.append(f"{_rule(DEFAULT_RETRY)}, in the background")

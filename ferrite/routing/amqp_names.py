@@ -10,14 +10,11 @@ _NAME = re.compile(r"[A-Za-z0-9_.:@#,/+-]{1,120}")
 _URI = re.compile(r"amqp://(exchange|queue)/(.*)")
 
 
-def parse(uri: str) -> tuple[str, str]:
+def parse(uri: str, forms: str = "amqp://exchange/NAME or amqp://queue/NAME") -> tuple[str, str]:
     """Whether the address is an "exchange" or a "queue", and its name."""
     found = _URI.fullmatch(uri)
     if found is None:
-        raise ValueError(
-            "write amqp://exchange/NAME or amqp://queue/NAME. The broker's own URL goes to "
-            "AmqpTransport(url)."
-        )
+        raise ValueError(f"write {forms}. The broker's own URL goes to AmqpTransport(url).")
     return found[1], _checked(found[2])
 
 
@@ -31,7 +28,7 @@ def _checked(name: str) -> str:
 
 def sources(listening: Listening) -> tuple[str, Sequence[str]]:
     """A listener's queue, and the exchanges to bind it to."""
-    kind, queue = parse(listening.uri)
+    kind, queue = parse(listening.uri, "amqp://queue/NAME")
     if kind != "queue":
         raise ValueError(
             f'listen on a queue of your own: .listen("amqp://queue/NAME", bind="{queue}").'

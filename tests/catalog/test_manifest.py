@@ -8,7 +8,7 @@ from pathlib import Path
 import jsonschema
 import pytest
 
-from ferrite import Event, Ferrite, WiringError
+from ferrite import Command, Event, Ferrite, WiringError
 from ferrite.catalog import Manifest, ManifestError, asyncapi, describe, graph, manifest
 from ferrite.durability.json_codec import JsonCodec
 
@@ -100,6 +100,19 @@ def test_describe():
     )
     assert (peek.queue, peek.retries) == (None, ())
     assert found["OrderPlaced"].routes == ("amqp://exchange/orders",)
+
+
+def test_describe_gives_no_queue_to_a_command_that_cannot_be_stored():
+    @dataclass
+    class Unnamed(Command):
+        pass
+
+    async def handle(command: Unnamed) -> None: ...
+
+    [message] = describe(base().handler(handle).build())
+    assert [(each.queue, each.durable, each.retries) for each in message.handlers] == [
+        (None, False, ())
+    ]
 
 
 def test_the_graph_joins_a_route_to_a_listener(wired):

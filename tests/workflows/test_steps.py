@@ -412,5 +412,5 @@ async def test_a_result_that_would_change_is_refused_by_name(database):
 
     async with running(database, go, attempts=3) as host:
         run = await host.bus.start(Go())
-        with pytest.raises(RunFailedError, match="step 'untyped' must fit its function's return"):
+        with pytest.raises(RunFailedError, match=r"step 'untyped' must fit .* as on a lambda"):
             await run.result(5)

@@ -94,7 +94,14 @@ class StepAttempt:
             return values.encode(step.execution.storage.packer, result, step.returns)
         except EncodingError as error:
             text = f"The result of step {step.name!r} must fit its function's return annotation."
-            step.execution.abort(EncodingError(f"{text} {error}"))
+            advice = str(error)
+            if step.returns is Any:
+                advice = (
+                    f"With none, as on a lambda, it must be JSON values, and this "
+                    f"{type(result).__name__} is not. Give flow.step(name, fn, argument) a "
+                    "function with a return annotation."
+                )
+            step.execution.abort(EncodingError(f"{text} {advice}"))
 
     async def _store(self, value: bytes, began: float) -> None:
         step, scope = self.step, self._scope

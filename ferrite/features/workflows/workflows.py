@@ -86,7 +86,10 @@ class Workflows:
         if kind is not None:
             body = values.encode(storage.packer, storage.packer.decode(body, kind), kind)
         elif all(name != wait.signal for wait in (await self.get(id)).waiting_for):
-            raise NotFoundError(f"No class here has the name {name!r}, and no wait is for it.")
+            raise NotFoundError(
+                f"No class here has the name {name!r}, and no wait is for it. Give the wire name "
+                "of the signal's class. An approval takes no signal: redeem its token."
+            )
         else:
             body = values.encode(storage.packer, _parsed(body), Any)
         handle = RunHandle(storage, Bus(storage.dispatcher), identifier(id, "id"), None)
