@@ -366,7 +366,8 @@ BEGIN
             CONTINUE;
         ELSIF it.action IN ('hold', 'accuse', 'acquit') THEN
             UPDATE "ferrite".deliveries
-            SET lapses = (lapses + (it.action = 'accuse')::int) * (it.action <> 'acquit')::int
+            SET lapses = (lapses + (it.action = 'accuse')::int) * (it.action <> 'acquit')::int,
+                expires_at = CASE WHEN it.action <> 'acquit' THEN expires_at END
             WHERE seq = it.seq AND fence = it.fence;
         ELSE
             UPDATE "ferrite".deliveries SET
@@ -748,7 +749,8 @@ BEGIN
             CONTINUE;
         ELSIF it.action IN ('hold', 'accuse', 'acquit') THEN
             UPDATE "ferrite_queues".deliveries
-            SET lapses = (lapses + (it.action = 'accuse')::int) * (it.action <> 'acquit')::int
+            SET lapses = (lapses + (it.action = 'accuse')::int) * (it.action <> 'acquit')::int,
+                expires_at = CASE WHEN it.action <> 'acquit' THEN expires_at END
             WHERE seq = it.seq AND fence = it.fence;
         ELSE
             UPDATE "ferrite_queues".deliveries SET
