@@ -58,7 +58,7 @@ async def test_an_altered_reused_or_expired_token_is_refused_and_changes_nothing
         assert list(mailed) == ["u"]
 
 
-async def test_retrying_a_run_reopens_its_approval_for_the_tokens_not_yet_used(database):
+async def test_retrying_a_run_does_not_bring_expired_tokens_back(database):
     mailed = {}
     async with running(database, asking(mailed, approvers=["a", "b"], need=2)) as host:
         run = await host.bus.start(Go(), id="r")
@@ -66,14 +66,13 @@ async def test_retrying_a_run_reopens_its_approval_for_the_tokens_not_yet_used(d
         tokens = mailed["r"]
         await host.workflows.redeem(tokens["a"])
         await host.after(100)
-        assert [each.kind for each in await run.history()].count("approval") == 1
         await run.retry()
-        await host.after(99)
-        with pytest.raises(InvalidTokenError, match="used"):
-            await host.workflows.redeem(tokens["a"])
-        await host.workflows.redeem(tokens["b"])
-        await host.after(1)
-        assert await run.result(5) == [True, [["a", ""], ["b", ""]]]
+        await host.after()
+        for token in tokens.values():
+            with pytest.raises(InvalidTokenError):
+                await host.workflows.redeem(token)
+        with pytest.raises(RunFailedError, match="not decided in time"):
+            await run.result(5)
 
 
 async def test_approvers_must_be_distinct_and_one_can_reject(database):

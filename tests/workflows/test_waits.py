@@ -233,6 +233,30 @@ async def test_only_ended_runs_are_pruned_and_lists_come_in_pages(database):
         await until(pruned)
 
 
+async def test_the_dead_letter_of_a_pruned_run_repeats_no_step(database):
+    charges = []
+
+    async def charge() -> None:
+        charges.append("charged")
+
+    async def go(command: Go, flow: Flow):
+        await flow.step("charge", charge)
+        raise ValueError("out of stock")
+
+    async with running(database, go, more=lambda b: b.workflows(retention=40)) as host:
+        await host.bus.start(Go(), id="r")
+        await host.after(70)
+
+        async def pruned():
+            return not await host.workflows.list()
+
+        await until(pruned)
+        assert await host.dead_letters.replay_all() == 1
+        await host.after()
+        [letter] = await host.dead_letters.list()
+    assert (letter.error_type, charges) == ("RunStateError", ["charged"])
+
+
 async def test_a_retried_run_does_not_hear_an_event_twice(database):
     async def go(command: Go, flow: Flow):
         waits = [await flow.wait_for("packed", Packed, key=1, timeout=5) for _ in range(2)]

@@ -93,7 +93,9 @@ def open_poll(
     number, until = change.state.next_number(), change.now + timeout
     if call.last_begun is not None:
         # A retried run keeps its tokens, since the step that sent them will not run again.
-        number, approvers, need = itemgetter("number", "approvers", "need")(call.last_begun.details)
+        # They keep their expiry too: one that has run out must never work again.
+        kept = itemgetter("number", "approvers", "need", "until")
+        number, approvers, need, until = kept(call.last_begun.details)
     voted = [each.details["approver"] for each in call.votes]
     change.state.polls[number] = Poll(name, approvers, need, until, voted)
     change.record("approval", name, number=number, approvers=approvers, need=need, until=until)

@@ -5,7 +5,7 @@ from typing import Any
 from ferrite.contracts.dead_letters import Failure
 from ferrite.contracts.errors import ConflictError, EncodingError
 from ferrite.contracts.store import ADVANCE, Claim, NoConnectionError
-from ferrite.contracts.writes import Settlement
+from ferrite.contracts.writes import SaveRecord, Settlement
 from ferrite.dispatch.outcomes import Dead, Ended, Outcome, PutOff, Retrying, after_failure, report
 from ferrite.durability.jobs import Consumer, StoredJob
 from ferrite.durability.parcels import read_meta
@@ -14,6 +14,10 @@ from ferrite.features.workflows.errors import ReplayError
 from ferrite.features.workflows.execution import Execution, Suspended
 from ferrite.features.workflows.raised import Raised
 from ferrite.features.workflows.state import Change, Ending, Wait
+
+#: The kind of record that marks a delivery as a run's dead letter. It outlasts the run's own, so
+#: that a replay after pruning is not taken for a new run, which would repeat every step.
+MARK = "run-dead-letter"
 
 # A parked delivery needs a due time. One that reaches it is only parked again.
 _FOREVER = 10 * 365 * 86400.0
@@ -41,6 +45,8 @@ class Conclusion:
                 self._settlement = self._after_suspension(change)
             else:
                 self._settlement = self._after_failure(change, outcome)
+            if self._settlement.action in ("dead", "dead_free"):
+                change.writes.append(SaveRecord(MARK, f"{claim.seq} {claim.fence}", 0, "", b""))
             return self._settlement
 
         try:

@@ -21,14 +21,18 @@ from ferrite.dispatch.shield import cancelling
 from ferrite.durability.jobs import Consumer
 from ferrite.features.workflows import transitions, values
 from ferrite.features.workflows.bus import FlowBus
-from ferrite.features.workflows.conclusion import Conclusion
-from ferrite.features.workflows.errors import ReplayError
+from ferrite.features.workflows.conclusion import MARK, Conclusion
+from ferrite.features.workflows.errors import ReplayError, RunStateError
 from ferrite.features.workflows.execution import Execution, Suspended, current_execution
 from ferrite.features.workflows.flow import Flow
 from ferrite.features.workflows.settings import Settings
+from ferrite.features.workflows.storage import SQL
 from ferrite.features.workflows.watch import Watch
 
 _reply_type = cache(reply_type)
+
+
+class _PrunedError(Exception): ...
 
 
 def run_id(claim: Claim, endpoint: Endpoint) -> str:
@@ -118,6 +122,8 @@ class Runner:
                 self._storage.tell_watchers(execution.id, ended=True)
                 return outcome
             return await Conclusion(execution, claim, self.consumer).store(outcome)
+        except _PrunedError as error:
+            return Dead(RunStateError(*error.args))
         except asyncio.CancelledError as error:
             return Ended.ABANDONED if cancelling() else Retrying(1, error)
         except Exception as error:
@@ -131,6 +137,12 @@ class Runner:
         storage, id = self._storage, run_id(claim, self.endpoint)
         snapshot = await storage.find(id)
         if snapshot is None:  # It was sent or published, and not started.
+            marks = (MARK, f"{claim.seq} ", f"{claim.seq}!")
+            if claim.fence > 1 and await storage.store.fetch(SQL.under, *marks):
+                raise _PrunedError(
+                    f"Run {id!r} has been pruned, so a replay would repeat its steps. "
+                    "Discard this dead letter, and start a new run if one is wanted."
+                )
             parcel = Parcel(*claim[6:12])
             where = (claim.address, self.consumer.destination, self.consumer.lane.queue.name)
             change = transitions.create(NewDelivery(parcel, *where), id, storage.clock.time())
