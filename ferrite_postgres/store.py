@@ -2,16 +2,16 @@
 
 import asyncio
 import secrets
-from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Collection, Mapping, Sequence
 from datetime import timedelta
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import asyncpg
 
 from ferrite.contracts.clock import Clock, Duration, seconds
 from ferrite.contracts.errors import StoreError
 from ferrite.contracts.lifetime import Check
+from ferrite.contracts.options import at_least_one
 from ferrite.contracts.store import (
     EVERYTHING,
     Advanced,
@@ -28,16 +28,13 @@ from ferrite.durability.worker import cancel
 from ferrite_postgres.floors import Floors
 from ferrite_postgres.listener import Listener
 from ferrite_postgres.migrating import SQL, in_schema, migrate, standalone_scripts
+from ferrite_postgres.pools import Pools
 from ferrite_postgres.server import FAILURES, Server
 from ferrite_postgres.statement import Shape, compose, payload, render, with_commit
 
 if TYPE_CHECKING:
     from sqlalchemy.ext.asyncio import async_sessionmaker
 
-T = TypeVar("T")
-
-# For claims, completions, renewals and reads: apart from the handlers', which cannot starve them.
-_UPKEEP_CONNECTIONS = 6
 # Seconds that the server may always take to answer, however short the lease.
 _LEAST_TIMEOUT = 5.0
 
@@ -66,8 +63,7 @@ class PostgresMessageStore:
         poll_interval: Duration = 1,
         **connect_options: Any,
     ) -> None:
-        if type(pool_size) is not int or pool_size < 1:
-            raise ValueError(f"pool_size must be an int of 1 or more, not {pool_size!r}.")
+        at_least_one(pool_size, "pool_size")
         self.schema = checked_schema(schema)
         self.lease = seconds(lease, "lease", positive=True)
         self.inbox_retention = seconds(inbox_retention, "inbox_retention", positive=True)
@@ -84,10 +80,8 @@ class PostgresMessageStore:
         self._timeout = max(_LEAST_TIMEOUT, self.lease / 3)
         self._channel = f"ferrite:{schema}"
         self._statements: dict[str | Shape, str] = {}
-        self._upkeep: asyncpg.Pool[Any] | None = None
-        self._work: asyncpg.Pool[Any] | None = None
+        self._pools = Pools(self._server)
         self._floors = Floors(self._find_floors)
-        self._in_use: set[Any] = set()
         self._tasks: list[asyncio.Task[None]] = []
 
     def __repr__(self) -> str:
@@ -101,14 +95,14 @@ class PostgresMessageStore:
             migrate=self.migrate,
             poll_interval=self.poll_interval,
         )
-        other._server = self._server
+        other._server, other._pools = self._server, Pools(self._server)
         return other
 
     def migrations(self) -> Sequence[str]:
         return standalone_scripts(self.schema)
 
     async def open(self, clock: Clock, wake: Callable[[Collection[str]], None] | None) -> None:
-        if self._upkeep is not None:
+        if self._pools.is_open:
             raise StoreError("Another running host has this store object. Give each its own.")
         self._clock, self._name = clock, secrets.token_hex(6)
         try:
@@ -116,8 +110,7 @@ class PostgresMessageStore:
         except (*FAILURES, ValueError) as failure:
             error = self._server.error(failure)
             raise StoreError(f"{error}. Check the URL, and that the server is up.") from None
-        self._upkeep = await self._server.create_pool(_UPKEEP_CONNECTIONS)
-        self._work = self._server.pool or await self._server.create_pool(self.connections)
+        await self._pools.open(self.connections)
         if pooled:
             self.poll_interval = min(self.poll_interval, 0.1)
         channel = None if pooled else self._channel
@@ -160,21 +153,11 @@ class PostgresMessageStore:
 
     async def close(self) -> None:
         await cancel(self._tasks)
-        pools = [p for p in (self._upkeep, self._work) if p and p is not self._server.pool]
-        self._upkeep = self._work = None
-        with suppress(*FAILURES):
-            async with asyncio.timeout(2):
-                await asyncio.gather(*(pool.close() for pool in pools))
-        for pool in pools:
-            pool.terminate()
+        await self._pools.close()
 
     async def _drop_connections(self) -> None:
         """A handler on a silent socket would otherwise wait forever, with its lease renewed."""
-        for connection in list(self._in_use):
-            _terminate(connection)
-        for pool in (self._upkeep, self._work):
-            if pool is not None:
-                await pool.expire_connections()
+        await self._pools.drop_connections()
         if self.sessions is not None:
             await transactions.engine_of(self).dispose(close=False)  # Closing would wait too.
 
@@ -191,39 +174,8 @@ class PostgresMessageStore:
     def _now(self) -> float | None:
         return self._clock.time() if self._clock.manual else None
 
-    async def _acquire(self, pool: "asyncpg.Pool[Any] | None") -> Any:
-        if pool is None:
-            raise NoConnectionError("The store is closed. Start the host first.")
-        try:
-            connection = await pool.acquire()
-        except FAILURES as failure:
-            raise self._server.error(failure, NoConnectionError) from None
-        self._in_use.add(connection)
-        return connection
-
-    async def _release(self, pool: Any, connection: Any) -> None:
-        try:
-            with suppress(*FAILURES):
-                await pool.release(connection)
-        finally:
-            self._in_use.discard(connection)  # Only now: a release can meet a silent socket too.
-
-    async def _use(self, call: Callable[[Any], Awaitable[T]]) -> T:
-        pool = self._upkeep
-        connection = await self._acquire(pool)
-        try:
-            return await call(connection)
-        except (*FAILURES, asyncio.CancelledError) as failure:
-            if isinstance(failure, TimeoutError | asyncio.CancelledError):
-                _terminate(connection)  # Or the release would wait for the server's answer.
-            if isinstance(failure, asyncio.CancelledError):
-                raise
-            raise self._server.error(failure) from failure
-        finally:
-            await self._release(pool, connection)
-
     async def fetch(self, sql: str, *args: Any) -> Sequence[Sequence[Any]]:
-        rows: list[Any] = await self._use(
+        rows: list[Any] = await self._pools.use(
             lambda connection: connection.fetch(self._sql(sql), *args, timeout=self._timeout)
         )
         return rows
@@ -231,10 +183,10 @@ class PostgresMessageStore:
     execute = fetch
 
     async def execute_many(self, sql: str, rows: Sequence[Sequence[Any]]) -> None:
-        await self._use(lambda c: c.executemany(self._sql(sql), rows, timeout=self._timeout))
+        await self._pools.use(lambda c: c.executemany(self._sql(sql), rows, timeout=self._timeout))
 
     async def write(self, writes: Sequence[Write]) -> Sequence[int | None]:
-        return await self._use(lambda raw: self._write(raw, writes, shared=True))
+        return await self._pools.use(lambda raw: self._write(raw, writes, shared=True))
 
     async def _write(
         self, raw: Any, writes: Sequence[Write], *, shared: bool = False, wake: bool = False
@@ -268,38 +220,14 @@ class PostgresMessageStore:
         return await transactions.join(self, handle, savepoint)
 
     async def begin(self) -> Transaction:
-        pool = self._work
-        if self.sessions is not None and pool is not None:
+        if self.sessions is not None and self._pools.is_open:
             try:
                 return await transactions.begin_on_engine(
-                    self, self._server.error, lambda: None, self._in_use
+                    self, self._server.error, lambda: None, self._pools.in_use
                 )
             except Exception as failure:
                 raise self._server.error(failure, NoConnectionError) from None
-        connection = await self._acquire(pool)
-        # Through asyncpg's own object, so that a handler's `conn.transaction()` nests in it.
-        transaction = connection.transaction()
-
-        async def end(commit: bool) -> None:
-            try:
-                if commit and not connection.is_in_transaction():
-                    connection._con._top_xact = None  # `write_on` has committed; tell asyncpg.
-                else:
-                    await (transaction.commit() if commit else transaction.rollback())
-            except FAILURES as failure:
-                raise self._server.error(failure) from failure
-            finally:
-                await self._release(pool, connection)
-
-        try:
-            await transaction.start()
-        except BaseException as failure:
-            _terminate(connection)
-            await self._release(pool, connection)
-            if isinstance(failure, FAILURES):
-                raise self._server.error(failure, NoConnectionError) from None
-            raise
-        return transactions.SqlTransaction(self, connection, end)
+        return transactions.SqlTransaction(self, *await self._pools.begin())
 
     def in_transaction(self, raw: Any) -> bool:
         try:
@@ -333,8 +261,3 @@ class PostgresMessageStore:
             return await self._write(raw, writes, wake=borrowed)
         except FAILURES as failure:
             raise self._server.error(failure) from failure
-
-
-def _terminate(connection: Any) -> None:
-    with suppress(asyncpg.InterfaceError):
-        connection.terminate()

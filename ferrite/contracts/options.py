@@ -1,6 +1,6 @@
 """The options of `publish`, `send` and cascades, checked once where they are given."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, TypedDict
@@ -66,6 +66,24 @@ def identifier(value: object, name: str) -> str:
     if "\x00" in text or not 0 < len(text.encode()) <= 255:
         raise ValueError(f"{name} must be 1 to 255 bytes of text with no NUL, not {text[:60]!r}.")
     return text
+
+
+def identifiers(given: Iterable[str], name: str) -> tuple[str, ...]:
+    """One or several."""
+    return tuple(identifier(each, name) for each in ((given,) if isinstance(given, str) else given))
+
+
+def at_least_one(value: int, name: str) -> int:
+    if type(value) is not int or value < 1:
+        raise ValueError(f"{name} must be an int of 1 or more, not {value!r}.")
+    return value
+
+
+def checked_key(key: Any) -> Any:
+    """What picks a value out of a message."""
+    if not isinstance(key, str) and not callable(key):
+        raise TypeError(f"key must be a field's name or a function of the message, not {key!r}.")
+    return key
 
 
 def checked_headers(headers: object, name: str = "headers") -> dict[str, str]:

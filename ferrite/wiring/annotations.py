@@ -51,6 +51,12 @@ def is_a(annotation: Any, base: Any) -> bool:
     return found is not None and issubclass(found, base)
 
 
+def has_field(kind: type, name: str) -> bool:
+    """Whether its instances have the attribute, declared with or without a default."""
+    declared = (getattr(base, "__annotations__", ()) for base in kind.__mro__)
+    return hasattr(kind, name) or any(name in each for each in declared)
+
+
 def may_fit(given: Any, wanted: Any) -> bool:
     """False only where a value of type `given` can surely be something that is not `wanted`."""
     return all(

@@ -12,7 +12,7 @@ from ferrite.dispatch.attempt_bus import bus_for
 from ferrite.dispatch.bus import Bus
 from ferrite.dispatch.chain import Handler, Middleware
 from ferrite.dispatch.dispatcher import Dispatcher
-from ferrite.dispatch.injection import Fixed, FromEnvelope
+from ferrite.dispatch.injection import Argument, Fixed, FromEnvelope
 from ferrite.dispatch.lanes import Lane, Queue
 from ferrite.dispatch.registry import Registry
 from ferrite.wiring.annotations import alternatives, class_of, is_a, listed, show
@@ -21,13 +21,16 @@ from ferrite.wiring.services import Services
 from ferrite.wiring.signatures import ABSENT, BROKEN, Signature, read_signature
 from ferrite.wiring.spec import HandlerSpec, MiddlewareSpec, Spec
 
+ADD_A_STORE = 'add .message_store(...); SqliteMessageStore(":memory:") needs no server or file.'
+#: For a feature's provider that works from the envelope.
+ENVELOPE = Argument("envelope", FromEnvelope(lambda envelope: envelope))
+
 
 class Assembly:
     """One run of `build()`. Features add to it before `wire`, and read from it afterwards."""
 
-    def __init__(
-        self, spec: Spec, *, durable: bool, dispatcher: Callable[[Registry, Clock], Dispatcher]
-    ) -> None:
+    def __init__(self, spec: Spec, dispatcher: Callable[[Registry, Clock], Dispatcher]) -> None:
+        durable = spec.store is not None
         self.spec = spec
         self.problems: list[Problem] = []
         self.services = Services(self.problems)
@@ -54,6 +57,10 @@ class Assembly:
 
     def report(self, what: str, where: str, fix: str) -> None:
         self.problems.append(Problem(what, where, fix))
+
+    def report_unhandled(self, kind: type, what: str, where: str) -> None:
+        fix = f"add .handler(fn), where fn's first parameter is annotated {show(kind)}."
+        self.report(what, where, fix)
 
     def wire(self) -> None:
         """Resolve every handler and middleware, and fill the registry."""
@@ -176,9 +183,8 @@ class Assembly:
             required |= {each: handler.where for each in handler.emits if is_a(each, Command)}
         for message_type, where in required.items():
             if not self.registry[message_type] and message_type not in self.routed:
-                name = show(message_type)
-                fix = f"add .handler(fn), where fn's first parameter is annotated {name}."
-                self.report(f"{name} is required, but has no handler.", where, fix)
+                what = f"{show(message_type)} is required, but has no handler."
+                self.report_unhandled(message_type, what, where)
 
     def _check_wire_names(self) -> None:
         owners: dict[str, dict[type, str]] = defaultdict(dict)

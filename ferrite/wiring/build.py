@@ -4,12 +4,11 @@ from typing import TYPE_CHECKING
 
 from ferrite.contracts.errors import WiringError
 from ferrite.contracts.lifetime import Part
-from ferrite.durability.heartbeat import Heartbeat
 from ferrite.durability.parcels import Packer
 from ferrite.durability.runtime import Durability
 from ferrite.wiring import durable, tracing
 from ferrite.wiring.agents import make_agents
-from ferrite.wiring.assembly import Assembly
+from ferrite.wiring.assembly import ADD_A_STORE, Assembly
 from ferrite.wiring.flow_control import attach_flow_control, listener_breakers, offer_envelopes
 from ferrite.wiring.host import Host
 from ferrite.wiring.lifespans import Lifespan
@@ -23,35 +22,38 @@ if TYPE_CHECKING:
 
 
 def build(spec: Spec) -> Host:
-    assembly = Assembly(
-        spec, durable=spec.store is not None, dispatcher=tracing.dispatcher_for(spec)
-    )
+    assembly = Assembly(spec, tracing.dispatcher_for(spec))
     packer = Packer(spec.codecs, spec.writing_codec, spec.size_limit)
+
+    # Features offer their parameters, middleware and destinations, and handlers are resolved.
     durability = durable.attach_store(assembly, spec.store, packer) if spec.store else None
-    parts: list[Part] = [Lifespan(make) for make in spec.lifespans]
-    parts += [durability] if durability else []
     sagas = SagaWiring(assembly, durability)
     workflows = _workflows(assembly, durability)
+    breakers = listener_breakers(assembly)
     offer_envelopes(assembly)
-    parts += listener_breakers(assembly)
     declare_routes(assembly)
-
     assembly.wire()
 
+    # Features wrap the attempts of stored deliveries, the last outermost, and handlers subscribe.
     flow_control = attach_flow_control(assembly, durability)
-    if workflows:
+    if durability and workflows:
         workflows.finish()
-        parts.append(workflows.watch)
-    if durability:
         durable.subscribe(assembly, durability)
     sagas.check()
-    if durability and flow_control:
-        parts.append(Heartbeat(durability.worker, flow_control.placement.serves))
-    parts += wire_routes(assembly, durability, packer)
-    parts += make_schedules(assembly, durability)
-    parts += flow_control.finish() if flow_control else ()
-    parts += make_agents(assembly, lambda: host.bus)
-    parts += tracing.instrument(assembly, durability)
+
+    # The parts start in this order, and close in the reverse.
+    parts: list[Part] = [
+        *map(Lifespan, spec.lifespans),
+        *([durability] if durability else []),
+        *breakers,
+        *([workflows.watch] if workflows else []),
+        *([flow_control.heartbeat] if flow_control else []),
+        *wire_routes(assembly, durability, packer),
+        *make_schedules(assembly, durability),
+        *(flow_control.finish() if flow_control else []),
+        *make_agents(assembly, lambda: host.bus),
+        *tracing.instrument(assembly, durability),
+    ]
     if assembly.problems:
         raise WiringError(*dict.fromkeys(assembly.problems))
     host = Host(assembly.dispatcher, parts, durability, flow_control)
@@ -60,15 +62,15 @@ def build(spec: Spec) -> Host:
 
 
 def _workflows(assembly: Assembly, durability: Durability | None) -> "WorkflowWiring | None":
+    """Only a host with a store imports them. Any other says what a workflow would need."""
     if durability is not None:
         from ferrite.wiring.workflows import WorkflowWiring
 
         return WorkflowWiring(assembly, durability)
-    fix = 'add .message_store(...); SqliteMessageStore(":memory:") needs no server or file.'
     flow = "ferrite.features.workflows.flow"
     assembly.services.advice.append(
-        lambda key: fix if getattr(key, "__module__", "") == flow else None
+        lambda key: ADD_A_STORE if getattr(key, "__module__", "") == flow else None
     )
     for waker in assembly.spec.wakers.values():
-        assembly.report("wake_on() needs a message store.", waker.where, fix)
+        assembly.report("wake_on() needs a message store.", waker.where, ADD_A_STORE)
     return None

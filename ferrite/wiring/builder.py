@@ -10,19 +10,27 @@ from uuid import UUID
 from ferrite.contracts.clock import Clock, Duration, seconds
 from ferrite.contracts.codec import Codec
 from ferrite.contracts.messages import Command, Event, Message
-from ferrite.contracts.options import identifier
+from ferrite.contracts.options import at_least_one, checked_key, identifier, identifiers
 from ferrite.contracts.store import MessageStore
 from ferrite.contracts.transport import Transport
 from ferrite.dispatch.retry import Retry
-from ferrite.features.flow_control.settings import Batch, CircuitBreaker, Limit, checked
+from ferrite.features.flow_control.settings import Batch, CircuitBreaker, Limit
 from ferrite.features.sagas.saga import Definition as SagaDefinition
 from ferrite.features.schedules.rules import Missed
 from ferrite.wiring import lifespans
-from ferrite.wiring.annotations import alternatives, class_of
+from ferrite.wiring.arguments import (
+    address,
+    function,
+    instance,
+    message_class,
+    message_classes,
+    one_or_more,
+    retry_rules,
+)
 from ferrite.wiring.build import build
 from ferrite.wiring.discovery import discover
 from ferrite.wiring.host import Host
-from ferrite.wiring.route_specs import ListenerSpec, RouteBuilder, RouteSpec, address
+from ferrite.wiring.route_specs import ListenerSpec, RouteBuilder, RouteSpec
 from ferrite.wiring.signatures import call_site
 from ferrite.wiring.spec import (
     AgentSpec,
@@ -70,18 +78,15 @@ class Builder:
             raise TypeError(f"handler() got the class {fn.__name__}. Pass an instance or a method.")
         self._spec.handlers.append(
             HandlerSpec(
-                _callable(fn, "handler"),
+                function(fn, "handler"),
                 name=None if name is None else identifier(name, "name"),
-                aliases=_names(aliases, "An alias"),
-                retry=_rules(retry if isinstance(retry, Iterable) else (retry,)),
+                aliases=identifiers(aliases, "An alias"),
+                retry=retry_rules(retry),
                 queue=queue,
                 timeout=None if timeout is None else seconds(timeout, "timeout", positive=True),
-                requires=frozenset(_names(requires, "A capability")),
-                limits=tuple(
-                    checked(each, Limit, "limit")
-                    for each in (limit if isinstance(limit, Iterable) else (limit,))
-                ),
-                batch=None if batch is None else checked(batch, Batch, "batch"),
+                requires=frozenset(identifiers(requires, "A capability")),
+                limits=tuple(instance(each, Limit, "limit") for each in one_or_more(limit)),
+                batch=None if batch is None else instance(batch, Batch, "batch"),
             )
         )
         return self
@@ -109,7 +114,7 @@ class Builder:
 
     def provider(self, fn: Callable[..., Any]) -> Self:
         """Add a function or class that makes its return type once per attempt."""
-        self._spec.providers.append(_callable(fn, "provider"))
+        self._spec.providers.append(function(fn, "provider"))
         return self
 
     def override(self, as_type: Any, obj: object) -> Self:
@@ -120,8 +125,8 @@ class Builder:
     def middleware(self, fn: Callable[..., Any], *, only: Any = Message) -> Self:
         """Wrap handlers, the first added outermost. `only` is a message type, union or tuple."""
         given = only if isinstance(only, tuple | list | set) else (only or Message,)
-        kinds = tuple(message_class(each, "only=") for one in given for each in alternatives(one))
-        self._spec.middleware.append(MiddlewareSpec(_callable(fn, "middleware"), kinds))
+        kinds = message_classes(given, "only=")
+        self._spec.middleware.append(MiddlewareSpec(function(fn, "middleware"), kinds))
         return self
 
     def require(self, *types: type[Message]) -> Self:
@@ -132,14 +137,14 @@ class Builder:
     def emits(self, *types: type[Message], by: Callable[..., Any] | str) -> Self:
         """For the contracts: declare messages that `by` sends and no return annotation shows."""
         kinds = tuple(message_class(each, "emits()") for each in types)
-        sender = identifier(by, "by") if isinstance(by, str) else _callable(by, "emits")
+        sender = identifier(by, "by") if isinstance(by, str) else function(by, "emits")
         self._spec.emissions.append(EmissionSpec(kinds, sender))
         self._spec.required |= {each: call_site() for each in kinds if not issubclass(each, Event)}
         return self
 
     def retry(self, *rules: Retry) -> Self:
         """Add rules for every handler. The first that matches wins, after a handler's own."""
-        self._spec.retry += _rules(rules)
+        self._spec.retry += retry_rules(rules)
         return self
 
     def queue(
@@ -155,13 +160,15 @@ class Builder:
         """Declare a queue, or change one. "default" counts its limits per handler."""
         earlier = self._spec.queues.get(identifier(name, "A queue's name"))
         settings = {
-            "concurrency": None if concurrency is None else count(concurrency, "concurrency"),
-            "capacity": None if capacity is None else count(capacity, "capacity"),
+            "concurrency": None
+            if concurrency is None
+            else at_least_one(concurrency, "concurrency"),
+            "capacity": None if capacity is None else at_least_one(capacity, "capacity"),
             "durable": durable,
             "dead_letters_hold_keys": dead_letters_hold_keys,
         }
         if breaker is not None:
-            self._spec.breakers[name] = checked(breaker, CircuitBreaker, "breaker")
+            self._spec.breakers[name] = instance(breaker, CircuitBreaker, "breaker")
         given = {key: value for key, value in settings.items() if value is not None}
         self._spec.queues[name] = QueueSpec(
             call_site(), earlier.settings | given if earlier else given
@@ -203,17 +210,17 @@ class Builder:
         breaker: CircuitBreaker | None = None,
     ) -> Self:
         """Take messages from a queue, bound to the exchanges in `bind` for the types handled."""
-        if count(prefetch, "prefetch") > 65_535:
+        if at_least_one(prefetch, "prefetch") > 65_535:
             raise ValueError(f"prefetch must be at most 65,535, not {prefetch:,}.")
         listener = ListenerSpec(
             address(uri),
             call_site(),
-            None if bind is None else _names(bind, "An exchange's name"),
-            _names(routing_keys, "A routing key"),
+            None if bind is None else identifiers(bind, "An exchange's name"),
+            identifiers(routing_keys, "A routing key"),
             default_type and message_class(default_type, "default_type="),
             prefetch,
-            count(max_backlog, "max_backlog"),
-            None if breaker is None else checked(breaker, CircuitBreaker, "breaker"),
+            at_least_one(max_backlog, "max_backlog"),
+            None if breaker is None else instance(breaker, CircuitBreaker, "breaker"),
         )
         self._spec.listeners.append(listener)
         return self
@@ -227,7 +234,7 @@ class Builder:
 
     def message_size_limit(self, size: int) -> Self:
         """Refuse to store or route a message of more than `size` bytes. By default 8 MiB."""
-        self._spec.size_limit = count(size, "size")
+        self._spec.size_limit = at_least_one(size, "size")
         return self
 
     def lifespan(self, fn: lifespans.LifespanFunction) -> Self:
@@ -238,7 +245,7 @@ class Builder:
     def agent(self, fn: Callable[..., Any], *, name: str | None = None) -> Self:
         """Run a long-lived async function on one host at a time."""
         name = None if name is None else identifier(name, "name")
-        self._spec.agents.append(AgentSpec(_callable(fn, "agent"), name))
+        self._spec.agents.append(AgentSpec(function(fn, "agent"), name))
         return self
 
     def saga(
@@ -253,17 +260,13 @@ class Builder:
         """Keep a `state` for each `key` of a message, for handlers that ask for `Saga[state]`."""
         if not isinstance(state, type):
             raise TypeError(f"saga() takes the state's class, not a {type(state).__name__}.")
-        if not isinstance(key, str) and not callable(key):
-            raise TypeError(f"key must be a field's name or a function, not {key!r}.")
-        given = started_by if isinstance(started_by, Iterable) else (started_by,)
-        starters = [
-            message_class(each, "started_by=") for one in given for each in alternatives(one)
-        ]
+        checked_key(key)
+        starters = message_classes(one_or_more(started_by), "started_by=")
         if not starters:
             raise ValueError("started_by must name at least one message class.")
         kept = seconds(retention, "retention", positive=True)
         self._spec.sagas.append(
-            SagaDefinition(state, identifier(name, "name"), key, (*starters,), kept, call_site())
+            SagaDefinition(state, identifier(name, "name"), key, starters, kept, call_site())
         )
         return self
 
@@ -283,7 +286,7 @@ class Builder:
             raise ValueError("name must be at most 200 bytes, since message ids are made of it.")
         rule = when if isinstance(when, str) else seconds(when, "An interval", positive=True)
         self._spec.schedules.append(
-            ScheduleSpec(rule, _callable(make, "schedule"), str(name), zone, missed, call_site())
+            ScheduleSpec(rule, function(make, "schedule"), str(name), zone, missed, call_site())
         )
         return self
 
@@ -312,9 +315,7 @@ class Builder:
         """Give this event to the runs that `wait_for` its `key`: a field's name, or a function."""
         if not issubclass(message_class(event, "wake_on()"), Event):
             raise TypeError(f"wake_on() takes an Event, which {event.__name__} is not.")
-        if not isinstance(key, str) and not callable(key):
-            raise TypeError(f"key must be a field's name or a function, not {key!r}.")
-        self._spec.wakers[event] = WakerSpec(key, call_site())
+        self._spec.wakers[event] = WakerSpec(checked_key(key), call_site())
         return self
 
     def clock(self, clock: Clock) -> Self:
@@ -327,34 +328,3 @@ class Builder:
     def build(self) -> Host:
         """Check the wiring, with no I/O. Raises one `WiringError` that lists every problem."""
         return build(self._spec)
-
-
-def message_class(given: Any, argument: str) -> type:
-    found = class_of(given)
-    if found is None or not issubclass(found, Message):
-        raise TypeError(f"{argument} takes message classes, not {given!r}.")
-    return found
-
-
-def count(value: int, name: str) -> int:
-    if type(value) is not int or value < 1:
-        raise ValueError(f"{name} must be an int of 1 or more, not {value!r}.")
-    return value
-
-
-def _callable(fn: Callable[..., Any], method: str) -> Callable[..., Any]:
-    if not callable(fn):
-        raise TypeError(f"{method}() got a {type(fn).__name__}. Pass the function, uncalled.")
-    return fn
-
-
-def _names(names: Iterable[str], what: str) -> tuple[str, ...]:
-    return tuple(identifier(name, what) for name in ((names,) if isinstance(names, str) else names))
-
-
-def _rules(rules: Iterable[Retry | None]) -> tuple[Retry, ...]:
-    given = tuple(rule for rule in rules if rule is not None)
-    for rule in given:
-        if not isinstance(rule, Retry):
-            raise TypeError(f"A retry rule must be a Retry(attempts=, wait=, on=), not {rule!r}.")
-    return given

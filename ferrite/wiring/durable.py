@@ -1,31 +1,29 @@
 """Wiring a message store into a host, and checking what storing a message demands."""
 
 from collections import defaultdict
-from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
 from ferrite.contracts.envelope import Envelope
 from ferrite.contracts.messages import Command, Event, wire_names
 from ferrite.contracts.store import MessageStore
-from ferrite.dispatch.injection import Argument, FromEnvelope, Provider
+from ferrite.dispatch.injection import Provider
 from ferrite.dispatch.scope import scope_of
 from ferrite.durability.outbox import StoreOutbox
 from ferrite.durability.parcels import Packer, naming_fix
 from ferrite.durability.runtime import Durability
 from ferrite.durability.subscriptions import declared_by
 from ferrite.wiring.annotations import class_of, show
-from ferrite.wiring.assembly import Assembly
+from ferrite.wiring.assembly import ENVELOPE, Assembly
 
 
 def attach_store(assembly: Assembly, store: MessageStore, packer: Packer) -> Durability:
     """Before `Assembly.wire`: offer the store's transactions to handlers."""
     durability = Durability(assembly.dispatcher, store, packer)
     assembly.dispatcher.outbox = durability.outbox
-    envelope = Argument("envelope", FromEnvelope(lambda envelope: envelope))
     for asked, kind in store.resources.items():
         make = partial(_resource, durability.outbox, kind)
-        assembly.services.add_built_in(asked, Provider(make, "async", [envelope], True))
+        assembly.services.add_built_in(asked, Provider(make, "async", [ENVELOPE], True))
     assembly.services.advice.append(_advice)
     return durability
 
@@ -72,12 +70,11 @@ def subscribe(assembly: Assembly, durability: Durability) -> None:
         # A command may be for `invoke` alone, unless some handler says that it sends it.
         elif endpoints and not kind.__subclasses__() and (issubclass(kind, Event) or kind in sent):
             assembly.report(f"{show(kind)} has no wire name.", where, naming_fix(kind))
-    # A subscriber of a base class subscribes to each named subclass. Of two with one name, the
-    # later is the one in use: dataclass(slots=True) and reloading both leave an old class behind.
+    # A subscriber of a base class subscribes to each named subclass.
     bases = [
         kind for handler in assembly.specs for kind in handler.takes if issubclass(kind, Event)
     ]
-    subclasses = {wire_names(k)[0]: k for b in bases for k in _descendants(b) if wire_names(k)}
+    subclasses = {wire_names(k)[0]: k for base in bases for k in named_classes(base)}
     for name, kind in subclasses.items():
         if name not in durability.handlers.types:
             durability.handlers.learn(kind)
@@ -107,10 +104,14 @@ def _has_schema(packer: Packer, annotation: Any) -> bool:
         return False
 
 
-def _descendants(kind: Any) -> Iterator[type]:
-    for child in kind.__subclasses__():
-        yield child
-        yield from _descendants(child)
+def named_classes(kind: Any) -> list[type]:
+    """The class and, for an event, its subclasses: those with a wire name, the latest of each.
+
+    dataclass(slots=True) and reloading both leave an old class behind.
+    """
+    children = kind.__subclasses__() if issubclass(kind, Event) else ()
+    found = [*(each for child in children for each in named_classes(child)), kind]
+    return [*{wire_names(each)[0]: each for each in found if wire_names(each)}.values()]
 
 
 def _check_names(assembly: Assembly, kinds: set[type]) -> None:

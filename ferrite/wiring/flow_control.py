@@ -1,12 +1,11 @@
 """Wiring pauses, capabilities, breakers, limits and batches to the worker."""
 
-from collections.abc import Iterable
-
 from ferrite.contracts.envelope import Envelope
 from ferrite.contracts.lifetime import Part
 from ferrite.contracts.messages import Event
 from ferrite.dispatch.chain import Endpoint, Handler
 from ferrite.dispatch.injection import FromEnvelope, Provider
+from ferrite.durability.heartbeat import Heartbeat
 from ferrite.durability.jobs import Consumer
 from ferrite.durability.runtime import Durability
 from ferrite.features.flow_control.batches import Batcher, envelopes_of
@@ -15,8 +14,8 @@ from ferrite.features.flow_control.limits import Limiter
 from ferrite.features.flow_control.placement import Placement
 from ferrite.features.flow_control.queues import Queues
 from ferrite.features.flow_control.settings import Batch
-from ferrite.wiring.annotations import show
-from ferrite.wiring.assembly import Assembly
+from ferrite.wiring.annotations import has_field, show
+from ferrite.wiring.assembly import ADD_A_STORE, Assembly
 
 
 def offer_envelopes(assembly: Assembly) -> None:
@@ -31,7 +30,7 @@ def listener_breakers(assembly: Assembly) -> list[Part]:
 
 
 def attach_flow_control(assembly: Assembly, durability: Durability | None) -> "FlowControl | None":
-    """After `Assembly.wire`, and after the other features, whose consumers this wraps."""
+    """After `Assembly.wire`, and before any handler has its consumer."""
     for handler in assembly.specs:
         _check_durable(assembly, handler)
         _check_batch(assembly, handler)
@@ -47,6 +46,8 @@ class FlowControl:
         self._limiter = Limiter(durability)
         self._breakers = QueueBreakers(durability, assembly.spec.breakers)
         self._consumers = durability.worker.consumers
+        #: Tells the other hosts what this one serves.
+        self.heartbeat = Heartbeat(durability.worker, self.placement.serves)
         self._batchers: dict[Handler, Batcher] = {}
         for handler, spec in assembly.specs.items():
             if handler in assembly.batched:
@@ -81,7 +82,7 @@ def _check_durable(assembly: Assembly, handler: Handler) -> None:
         "A batch handler": handler in assembly.batched,
         "A circuit breaker": queue.name in assembly.spec.breakers,
     }
-    fix = 'add .message_store(...); SqliteMessageStore(":memory:") needs no server or file.'
+    fix = ADD_A_STORE
     if assembly.spec.store is not None:
         fix = f"use a durable queue: {queue.name!r} has durable=False."
     for what, wanted in asked.items():
@@ -116,14 +117,9 @@ def _check_batch(assembly: Assembly, handler: Handler) -> None:
 def _check_keys(assembly: Assembly, handler: Handler) -> None:
     for limit in assembly.specs[handler].limits:
         for kind in handler.takes if isinstance(limit.key, str) else ():
-            if (name := str(limit.key).partition(".")[0]) not in _attributes(kind):
+            if not has_field(kind, name := str(limit.key).partition(".")[0]):
                 assembly.report(
                     f"{show(kind)} has no field {name!r} for a limit's key.",
                     handler.where,
                     "name one of its fields, or give key= a function of the message.",
                 )
-
-
-def _attributes(kind: type) -> Iterable[str]:
-    fields = getattr(kind, "__dataclass_fields__", None) or getattr(kind, "model_fields", ())
-    return {*fields, *dir(kind)}

@@ -7,6 +7,7 @@ from typing import Generic, TypeVar
 from ferrite.contracts.clock import Duration, seconds
 from ferrite.dispatch.retry import Retry
 from ferrite.features.flow_control.settings import CircuitBreaker
+from ferrite.wiring.arguments import address, retry_rules
 
 B = TypeVar("B")
 
@@ -78,24 +79,14 @@ class RouteBuilder(Generic[B]):
         retry: Retry | Iterable[Retry],
         timeout: Duration,
     ) -> B:
-        rules = tuple(retry) if isinstance(retry, Iterable) else (retry,)
-        if not all(isinstance(rule, Retry) for rule in rules):
-            raise TypeError(f"retry must be a Retry(attempts=, wait=, on=), not {retry!r}.")
         route = replace(
             self._unfinished,
             uri=address(uri),
             durable=durable,
             mandatory=mandatory,
-            retry=rules,
+            retry=retry_rules(retry),
             timeout=seconds(timeout, "timeout", positive=True),
         )
         self._routes[:] = [each for each in self._routes if each is not self._unfinished]
         self._routes.append(route)
         return self._builder
-
-
-def address(uri: object) -> str:
-    if not isinstance(uri, str):
-        kind = type(uri).__name__
-        raise TypeError(f'An address is text, such as "amqp://queue/orders", not a {kind}.')
-    return uri

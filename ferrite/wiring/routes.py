@@ -1,7 +1,6 @@
 """Wiring routes and listeners to their transports."""
 
 from collections.abc import Iterator
-from typing import Any
 
 from ferrite.contracts.lifetime import Part
 from ferrite.contracts.messages import Command, Event, StreamQuery, wire_names
@@ -18,7 +17,7 @@ from ferrite.routing.routes import Route, Routes, Transports
 from ferrite.routing.store_intake import StoreIntake
 from ferrite.wiring.annotations import show
 from ferrite.wiring.assembly import Assembly
-from ferrite.wiring.durable import check_encodable
+from ferrite.wiring.durable import check_encodable, named_classes
 from ferrite.wiring.route_specs import ListenerSpec, RouteSpec
 
 
@@ -100,7 +99,7 @@ class _Wiring:
                 what = f"{show(kind)} is a stream query, which cannot be routed."
                 self.report(what, spec.where, "route a Query that replies with one page.")
                 continue
-            named = _named(kind)
+            named = named_classes(kind)
             if not named:
                 self.report(f"{show(kind)} has no wire name.", spec.where, naming_fix(kind))
             for each in named:
@@ -155,7 +154,7 @@ class _Wiring:
         handled: dict[str, type] = {}
         taken = {k: handler.where for handler in self.assembly.specs for k in handler.takes}
         for kind, where in taken.items():
-            for each in _named(kind) if not issubclass(kind, StreamQuery) else ():
+            for each in named_classes(kind) if not issubclass(kind, StreamQuery) else ():
                 if each is kind:
                     check_encodable(self.assembly, self.packer, kind, where)
                 for name in wire_names(each):
@@ -169,19 +168,6 @@ class _Wiring:
             self.report(f"{show(kind)} has no wire name.", spec.where, naming_fix(kind))
             return None
         if kind is not None and not self.assembly.registry[kind]:
-            name = show(kind)
-            fix = f"add .handler(fn), where fn's first parameter is annotated {name}."
-            self.report(
-                f"{name} is a listener's default_type, but has no handler.", spec.where, fix
-            )
+            what = f"{show(kind)} is a listener's default_type, but has no handler."
+            self.assembly.report_unhandled(kind, what, spec.where)
         return kind
-
-
-def _named(kind: Any) -> list[type]:
-    """The class and, for an event, its subclasses: those with a wire name, the latest of each.
-
-    dataclass(slots=True) and reloading both leave an old class behind.
-    """
-    children = kind.__subclasses__() if issubclass(kind, Event) else ()
-    found = [*(each for child in children for each in _named(child)), kind]
-    return [*{wire_names(each)[0]: each for each in found if wire_names(each)}.values()]

@@ -19,7 +19,7 @@ from ferrite.durability.runtime import Durability
 from ferrite.features.sagas.running import WAIT_FOR_START, SagaRunner
 from ferrite.features.sagas.saga import Definition, Saga, SagaNotStartedError
 from ferrite.features.sagas.turns import Turns
-from ferrite.wiring.annotations import class_of, may_fit, show
+from ferrite.wiring.annotations import class_of, has_field, may_fit, show
 from ferrite.wiring.assembly import Assembly
 
 
@@ -129,8 +129,7 @@ class SagaWiring:
         if not isinstance(key, str):
             return
         fix = f"give {name} such a str, int or UUID field, or pass key= a function of the message."
-        declared = any(key in getattr(base, "__annotations__", ()) for base in kind.__mro__)
-        if not declared and not hasattr(kind, key):
+        if not has_field(kind, key):
             report(f"{name} lacks {key!r}, the key of saga {definition.name!r}.", where, fix)
         elif not may_fit(found := _annotation(kind, key), str | int | UUID | NoneType):
             what = f"{name}.{key}, the key of saga {definition.name!r}, is a {show(found)}."

@@ -74,8 +74,7 @@ def _check_function(assembly: Assembly, spec: ScheduleSpec) -> None:
             continue
         if not assembly.registry[kind] and kind not in assembly.routed:
             what = f"Schedule {spec.name!r} sends {show(kind)}, which has no handler."
-            fix = f"add .handler(fn), where fn's first parameter is annotated {show(kind)}."
-            assembly.report(what, spec.where, fix)
+            assembly.report_unhandled(kind, what, spec.where)
 
 
 def _takes_one_argument(fn: Callable[..., object]) -> bool:

@@ -12,7 +12,7 @@ from ferrite.contracts.envelope import Envelope
 from ferrite.contracts.errors import Problem, WiringError
 from ferrite.contracts.messages import Command, Event, reply_type, wire_names
 from ferrite.dispatch.chain import Endpoint, Handler, Middleware
-from ferrite.dispatch.injection import Argument, FromEnvelope, Provider
+from ferrite.dispatch.injection import Provider
 from ferrite.dispatch.scope import scope_of
 from ferrite.durability.jobs import Consumer
 from ferrite.durability.parcels import naming_fix
@@ -28,8 +28,8 @@ from ferrite.features.workflows.tokens import Signer
 from ferrite.features.workflows.topics import topic_of
 from ferrite.features.workflows.watch import Watch
 from ferrite.features.workflows.workflows import Workflows
-from ferrite.wiring.annotations import show
-from ferrite.wiring.assembly import Assembly
+from ferrite.wiring.annotations import has_field, show
+from ferrite.wiring.assembly import ENVELOPE, Assembly
 from ferrite.wiring.durable import check_encodable
 from ferrite.wiring.signatures import ABSENT, BROKEN, read_signature
 from ferrite.wiring.spec import HandlerSpec, WakerSpec
@@ -46,8 +46,7 @@ class WorkflowWiring:
         self.watch = Watch(self._storage)
         signer = Signer(spec.approval_secrets)
         assembly.dispatcher.runs = self.workflows = Workflows(self._storage, signer)
-        envelope = Argument("envelope", FromEnvelope(lambda envelope: envelope))
-        self._source = Provider(_flow_of, "sync", [envelope], shared=False)
+        self._source = Provider(_flow_of, "sync", [ENVELOPE], shared=False)
         assembly.services.add_built_in(Flow, self._source)
 
         def applies(kind: type, handler: Handler) -> bool:
@@ -73,10 +72,7 @@ class WorkflowWiring:
 
     def _waker(self, kind: type, waker: WakerSpec) -> HandlerSpec:
         key, packer = waker.key, self._durability.packer
-        if isinstance(key, str) and not (
-            hasattr(kind, key)
-            or any(key in vars(b).get("__annotations__", ()) for b in kind.__mro__)
-        ):
+        if isinstance(key, str) and not has_field(kind, key):
             fix = "name one of its fields, or pass key= a function of the event."
             self._assembly.report(f"{show(kind)} has no field {key!r}.", waker.where, fix)
 

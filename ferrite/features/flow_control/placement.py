@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 
-from ferrite.contracts.options import identifier
+from ferrite.contracts.options import identifiers
 from ferrite.dispatch.lanes import Queue
 from ferrite.durability.capacity import ANY_NUMBER
 from ferrite.durability.jobs import Consumer
@@ -24,8 +24,8 @@ class Placement:
 
     def choose(self, queues: Iterable[str] | None, capabilities: Iterable[str]) -> None:
         """Take the arguments of `host.start`."""
-        self._capabilities = names(capabilities, "A capability")
-        self._queues = None if queues is None else names(queues, "A queue's name")
+        self._capabilities = frozenset(identifiers(capabilities, "A capability"))
+        self._queues = None if queues is None else frozenset(identifiers(queues, "A queue's name"))
         if self._queues is None:
             return
         known = {name for name, queue in self._declared.items() if queue.durable}
@@ -45,8 +45,3 @@ class Placement:
             return 0
         required = self.required.get(consumer.addresses[0])
         return ANY_NUMBER if required is None or required <= self._capabilities else 0
-
-
-def names(given: Iterable[str], what: str) -> frozenset[str]:
-    """One name or several."""
-    return frozenset(identifier(n, what) for n in ((given,) if isinstance(given, str) else given))

@@ -2,13 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, TypeVar, get_args
+from typing import Any
 from uuid import UUID
 
 from ferrite.contracts.clock import Duration, seconds
+from ferrite.contracts.options import at_least_one, checked_key
 from ferrite.dispatch.retry import Retry
-
-T = TypeVar("T")
 
 #: The name of a field of the message, or a function of the message.
 Key = str | Callable[[Any], str | int | UUID | None]
@@ -26,9 +25,10 @@ class RateLimit:
     key: Key | None = None
 
     def __post_init__(self) -> None:
-        _check_count(self.count, "count")
+        at_least_one(self.count, "count")
         seconds(self.per, "per", positive=True)
-        _check_key(self.key)
+        if self.key is not None:
+            checked_key(self.key)
 
 
 @dataclass(frozen=True)
@@ -39,8 +39,9 @@ class ConcurrencyLimit:
     key: Key | None = None
 
     def __post_init__(self) -> None:
-        _check_count(self.count, "count")
-        _check_key(self.key)
+        at_least_one(self.count, "count")
+        if self.key is not None:
+            checked_key(self.key)
 
 
 Limit = RateLimit | ConcurrencyLimit
@@ -66,7 +67,7 @@ class CircuitBreaker:
             raise ValueError(
                 f"failure_rate is a share, above 0 and at most 1, not {self.failure_rate!r}."
             )
-        _check_count(self.minimum, "minimum")
+        at_least_one(self.minimum, "minimum")
         seconds(self.window, "window", positive=True)
         seconds(self.pause, "pause", positive=True)
         Retry(on=self.on)
@@ -80,22 +81,5 @@ class Batch:
     wait: Duration = 0.05
 
     def __post_init__(self) -> None:
-        _check_count(self.size, "size")
+        at_least_one(self.size, "size")
         seconds(self.wait, "wait")
-
-
-def checked(value: T, kind: Any, argument: str) -> T:
-    if not isinstance(value, kind):
-        wanted = " or ".join(f"{each.__name__}(...)" for each in get_args(kind) or (kind,))
-        raise TypeError(f"{argument}= takes {wanted}, not {value!r}.")
-    return value
-
-
-def _check_count(value: object, name: str) -> None:
-    if type(value) is not int or value < 1:
-        raise ValueError(f"{name} must be an int of 1 or more, not {value!r}.")
-
-
-def _check_key(key: object) -> None:
-    if not (key is None or isinstance(key, str) or callable(key)):
-        raise TypeError(f"key must be a field's name or a function of the message, not {key!r}.")

@@ -18,7 +18,7 @@ from ferrite.contracts.clock import Duration, seconds, timestamp
 from ferrite.contracts.envelope import Envelope
 from ferrite.contracts.errors import WiringError
 from ferrite.contracts.messages import Command
-from ferrite.contracts.options import identifier
+from ferrite.contracts.options import at_least_one, identifier
 from ferrite.contracts.runs import is_amount
 from ferrite.dispatch.retry import DEFAULT_RETRY, Retry
 from ferrite.features.workflows import transitions, values, waits
@@ -232,8 +232,7 @@ class Flow:
     def _fan_out(
         self, name: str, cap: int, need: int | None, tolerate: float, deadline: Duration | None
     ) -> tuple[str, FanOut]:
-        if type(cap) is not int or cap < 1:
-            raise ValueError(f"concurrency must be an int of 1 or more, not {cap!r}.")
+        at_least_one(cap, "concurrency")
         if not is_amount(tolerate) or tolerate > 1:
             raise ValueError(f"tolerate must be a share from 0 to 1, not {tolerate!r}.")
         limit = None if deadline is None else seconds(deadline, "deadline", positive=True)

@@ -13,7 +13,7 @@ from ferrite.contracts.dead_letters import storable
 from ferrite.contracts.envelope import enclose
 from ferrite.contracts.errors import ConflictError, EncodingError, NotFoundError
 from ferrite.contracts.messages import wire_names
-from ferrite.contracts.options import Options, identifier
+from ferrite.contracts.options import Options, at_least_one, identifier
 from ferrite.contracts.runs import Budget, Run, RunStatus, StartOptions
 from ferrite.contracts.writes import SaveRecord, Write
 from ferrite.dispatch.bus import Bus
@@ -70,8 +70,7 @@ class Workflows:
         """Runs in the order of their ids. For the next page, pass the last id as `after`."""
         if status not in (None, *get_args(RunStatus)):
             raise ValueError(f"status must be one of {', '.join(get_args(RunStatus))}: {status!r}.")
-        if type(limit) is not int or limit < 1:
-            raise ValueError(f"limit must be an int of 1 or more, not {limit!r}.")
+        at_least_one(limit, "limit")
         store, first = self._storage.store, storable(after or "")
         records = await list_records(store, KIND, status=status, after=first, limit=limit)
         return [_info(Snapshot._make(each)) for each in records]
