@@ -4,7 +4,7 @@ import asyncio
 from collections import Counter, OrderedDict, deque
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from ferrite.contracts.dead_letters import DeadLetter, Failure
 from ferrite.contracts.envelope import Envelope
@@ -162,7 +162,8 @@ class LocalQueues:
             assert isinstance(job, LocalDelivery)
             # One that had begun ends as abandoned, though its cleanups may be unable to run.
             with suppress(RuntimeError):
-                task.get_coro().close()  # type: ignore[union-attr]
+                work: Any = task.get_coro()
+                work.close()
             if job in self.scheduler.tasks:
                 self.scheduler.finished(job, job.endpoint.lane)
                 self.active -= 1

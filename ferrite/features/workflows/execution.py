@@ -351,5 +351,10 @@ class Execution:
             for name, tick, raised in self.raised
             if id(raised) in blamed or (tick == self.names.latest and not self.is_final(raised))
         ]
+
+        def edit(change: Change) -> None:
+            for name in names:
+                change.record("released", name)
+
         if names:
-            await self.commit(lambda change: [change.record("released", each) for each in names])
+            await self.commit(edit)

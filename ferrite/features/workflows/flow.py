@@ -68,7 +68,9 @@ class Flow:
         undo: Callable[[T], object] | None = None,
         retry: Rules = (),
     ) -> Later[T]: ...
-    def step(self, name: str, fn: Any, *args: Any, undo: Any = None, retry: Rules = ()) -> Any:
+    def step(  # type: ignore[misc]  # mypy cannot match *Ts with *args: Any.
+        self, name: str, fn: Any, *args: Any, undo: Any = None, retry: Rules = ()
+    ) -> Any:
         """Call `fn(*args)` unless its result is stored, and give that result.
 
         `undo(result)` runs if the run later fails for good or is cancelled.
@@ -264,7 +266,8 @@ class Flow:
 
         attempt = current_step.get()
         if attempt is None:
-            return self._unnamed(what, defer, type(None))
+            once: Later[None] = self._unnamed(what, defer, type(None))
+            return once
         return defer(attempt) if attempt.in_transaction else self._execution.checkpoint(edit)
 
     def _unnamed(self, what: str, work: Callable[[StepAttempt], Awaitable[T]], kind: Any) -> Any:

@@ -35,7 +35,8 @@ class Raised:
 
     def revive(self) -> Exception:
         """A copy, of the nearest class that this process has. Stored names import nothing."""
-        known = {_path(each): each for each in (Exception, *subclasses(Exception))}
+        kinds: list[type[Exception]] = [Exception, *subclasses(Exception)]
+        known = {_path(each): each for each in kinds}
         for kind in (known[path] for path in self.classes if path in known):
             with suppress(Exception):
                 # Its own __init__ may take other arguments than it passed on.

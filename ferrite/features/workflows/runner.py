@@ -29,7 +29,7 @@ from ferrite.features.workflows.settings import Settings
 from ferrite.features.workflows.storage import SQL
 from ferrite.features.workflows.watch import Watch
 
-_reply_type = cache(reply_type)
+_reply_type: Callable[[type], Any] = cache(reply_type)
 
 
 class _PrunedError(Exception): ...
@@ -69,7 +69,7 @@ async def run_workflow(envelope: Envelope, call_next: Next) -> Any:
     assert execution is not None
     if execution.stop is not None:  # Middleware has caught it, and is calling again.
         raise execution.stop
-    work = partial(call_next, envelope)
+    work: Callable[[], Awaitable[Any]] = partial(call_next, envelope)
     if execution.state.ending is not None:
         await _recall(execution, work)
         work = partial(_undo, execution)

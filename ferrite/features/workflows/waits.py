@@ -54,8 +54,12 @@ class SignalWait:
             change.record("wait", self._name, signal=self._signals[0], until=until)
         if self._topic is not None and self._topic not in state.topics:
             state.topics.append(self._topic)
-            listener = {"run": change.id, "nonce": state.nonce, "version": change.version}
-            change.writes.append(note("listen", self._topic, since=state.created_at, **listener))
+            who: dict[str, Any] = {
+                "run": change.id,
+                "nonce": state.nonce,
+                "version": change.version,
+            }
+            change.writes.append(note("listen", self._topic, since=state.created_at, **who))
 
     def _oldest(self) -> Entry | None:
         """The first signal that this wait could take: one sent to the run, or to its topic."""
@@ -70,7 +74,7 @@ class SignalWait:
         assert call.begun is not None
         until, signal = call.begun.details["until"], self._oldest()
         if signal is not None and (until is None or signal.at <= until):
-            which = {key: signal.details.get(key) for key in ("number", "topic")}
+            which: dict[str, Any] = {key: signal.details.get(key) for key in ("number", "topic")}
             if error := self._refusal(signal):
                 change.record("refused", self._name, signal=signal.name, error=error, **which)
             else:
