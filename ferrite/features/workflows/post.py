@@ -3,7 +3,7 @@
 import asyncio
 from dataclasses import dataclass, field
 
-from ferrite.contracts.errors import EncodingError, NotFoundError
+from ferrite.contracts.errors import EncodingError, LeaseLostError, NotFoundError
 from ferrite.contracts.store import Claim
 from ferrite.contracts.writes import Settlement, Write
 from ferrite.dispatch.lanes import Lane, Queue
@@ -68,6 +68,8 @@ class Post:
             batch.outcome = Ended.COMMITTED
         except NotFoundError as error:
             batch.outcome = Dead(error)
+        except LeaseLostError:  # Another host has one of the notes. The rest go again at once.
+            batch.outcome = PutOff(0)
         except Exception as error:
             # A run may be waiting for these, so they are tried for as long as it takes.
             storage.worker.troubled(error)
