@@ -1,6 +1,6 @@
 """`host.scheduled`: the stored messages that were sent with a `delay` or an `at`."""
 
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
@@ -33,6 +33,8 @@ class ScheduledMessage:
 class Scheduled:
     def __init__(self, outbox: StoreOutbox) -> None:
         self._outbox = outbox
+        #: Each ends a feature's own work under an id, and says whether there was any.
+        self.cancellers: list[Callable[[str], Awaitable[bool]]] = []
 
     async def list(
         self, *, after: ScheduledMessage | None = None, limit: int = 1_000
@@ -50,4 +52,5 @@ class Scheduled:
         """Delete a message's deliveries. False if it has none, as when it is already due."""
         outbox = self._outbox
         id = identifier(id, "id")
-        return bool(await outbox.store.execute(_SQL.cancel, id, outbox.clock.time()))
+        ended = [await cancel(id) for cancel in self.cancellers]
+        return bool(await outbox.store.execute(_SQL.cancel, id, outbox.clock.time())) or any(ended)

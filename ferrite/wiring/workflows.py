@@ -46,6 +46,7 @@ class WorkflowWiring:
         self.watch = Watch(self._storage)
         signer = Signer(spec.approval_secrets)
         assembly.dispatcher.runs = self.workflows = Workflows(self._storage, signer)
+        durability.scheduled.cancellers.append(self.workflows._cancel_delayed)
         self._source = Provider(_flow_of, "sync", [ENVELOPE], shared=False)
         assembly.services.add_built_in(Flow, self._source)
 

@@ -10,13 +10,16 @@ from ferrite import (
     EncodingError,
     Envelope,
     Next,
+    Publish,
     Retry,
     Saga,
     SagaCompletedError,
     SagaNotStartedError,
+    Send,
 )
 from ferrite.features.sagas.listing import list_sagas
 from ferrite.testing import ManualClock
+from tests.durability.kit import until
 
 from .kit import Add, Close, Opened, Read, Runs, Tab, running, settle, start, tabs
 
@@ -199,3 +202,31 @@ async def test_a_completed_saga_ignores_a_command_that_was_sent_in_memory(databa
         await host.bus.invoke(Close("a"))
         await host.bus.send(Add("a"))
         await settle(host)
+
+
+async def test_what_follows_from_a_pruned_sagas_delayed_message_can_start_it_again(database):
+    clock, runs = ManualClock(), Runs()
+
+    @dataclass(frozen=True)
+    class Remind(Command, name="tab.remind"):
+        tab: str
+
+    async def add(command: Add, saga: Saga[Tab]) -> tuple[int, Send[Remind]]:
+        saga.complete()
+        return 0, Send(Remind(command.tab), delay=3600)
+
+    async def remind(command: Remind) -> Publish[Opened]:
+        return Publish(Opened(command.tab))
+
+    async def pruned():
+        return not await database.count("ferrite.records WHERE kind = 'saga:tab.v1'")
+
+    builder = tabs(database.builder(), runs, add=add, retention=60).handler(remind)
+    async with builder.clock(clock).build() as host:
+        await start(host, "a")
+        await host.bus.invoke(Add("a"))
+        await clock.advance(120)
+        await until(pruned)
+        await clock.advance(3600)
+        await settle(host)
+    assert runs == [Opened("a"), Opened("a")]

@@ -75,7 +75,7 @@ class SagaRunner:
         found = await self._read(scope, key)
         if found is None:
             # A saga's own timeout cannot be early, so its saga has completed and been pruned.
-            if envelope.headers.get(self._header) == id and not isinstance(message, Query):
+            if envelope.headers.get(self._header) == _mark(id, envelope):
                 return self._ignore(envelope, id)
             if not isinstance(message, definition.started_by):
                 raise SagaNotStartedError(
@@ -124,7 +124,8 @@ class SagaRunner:
         scope.writes.append(SaveRecord(*key, version, status, body, expiry))
         for position, held in enumerate(scope.held):
             if held.options.due(now) is not None:
-                scope.held[position] = held.replace(headers={**held.headers, self._header: saga.id})
+                headers = {**held.headers, self._header: _mark(saga.id, held)}
+                scope.held[position] = held.replace(headers=headers)
         if scope.parent is None:
             return
         root = scope.root
@@ -178,6 +179,11 @@ class SagaRunner:
                 f"Saga {name!r} has completed for the key {id!r}, so {kind.__name__} has no reply."
             )
         log.info("Saga %r has completed for the key %r, and ignores %s", name, id, kind.__name__)
+
+
+def _mark(id: str, envelope: Envelope) -> str:
+    """Names the message too, since all that follows from it inherits its headers."""
+    return f"{id} {envelope.id}"
 
 
 def _lineage(scope: Scope | None) -> Iterator[Scope]:

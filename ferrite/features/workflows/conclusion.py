@@ -4,7 +4,7 @@ from typing import Any
 
 from ferrite.contracts.dead_letters import Failure
 from ferrite.contracts.errors import ConflictError, EncodingError
-from ferrite.contracts.store import ADVANCE, Claim, NoConnectionError
+from ferrite.contracts.store import ADVANCE, BLAMELESS, Claim
 from ferrite.contracts.writes import SaveRecord, Settlement
 from ferrite.dispatch.outcomes import Dead, Ended, Outcome, PutOff, Retrying, after_failure, report
 from ferrite.durability.jobs import Consumer, StoredJob
@@ -37,7 +37,7 @@ class Conclusion:
         execution, claim, consumer = self._execution, self._claim, self._consumer
         if isinstance(outcome, PutOff) and not isinstance(outcome, Suspended):
             return outcome
-        if not isinstance(outcome, PutOff) and isinstance(outcome.error, NoConnectionError):
+        if not isinstance(outcome, PutOff) and isinstance(outcome.error, BLAMELESS):
             return outcome
 
         def edit(change: Change) -> Settlement:

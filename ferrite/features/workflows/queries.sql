@@ -16,6 +16,10 @@ ORDER BY id;
 -- name: delivery
 SELECT fence, state FROM ferrite.deliveries WHERE seq = $1;
 
+-- name: delayed
+SELECT seq FROM ferrite.deliveries
+WHERE state = 'scheduled' AND message_id = $1 AND type = $2 AND due_at > $3;
+
 -- name: hasten
 UPDATE ferrite.deliveries SET due_at = $3
 WHERE state = 'scheduled' AND message_id = $1 AND type = $2 AND due_at > $3

@@ -19,13 +19,13 @@ from ferrite.contracts.writes import SaveRecord, Write
 from ferrite.dispatch.bus import Bus
 from ferrite.dispatch.scope import Scope
 from ferrite.dispatch.shield import uninterrupted
-from ferrite.durability.records import list_records
+from ferrite.durability.records import list_records, read_record
 from ferrite.features.workflows import approvals, transitions, values
 from ferrite.features.workflows.approvals import Ballot
 from ferrite.features.workflows.errors import InvalidTokenError, RunStateError
 from ferrite.features.workflows.handle import RunHandle
 from ferrite.features.workflows.state import KIND, Change, Snapshot, State
-from ferrite.features.workflows.storage import Storage
+from ferrite.features.workflows.storage import SQL, Storage
 from ferrite.features.workflows.tokens import Signer
 
 
@@ -155,10 +155,24 @@ class Workflows:
         except BaseException as error:
             if joined is not None:
                 await joined.rollback()  # Only to our savepoint.
-            if not isinstance(error, ConflictError):
-                raise
-            await self._exists(id, command, None)
+            # A deadlock is a conflict too, so only finding the run shows that this is a repeat.
+            if isinstance(error, ConflictError) and (
+                await self._exists(id, command, None)
+                or (joined is not None and await read_record(joined, KIND, id))
+            ):
+                return False
+            raise
+        return True
+
+    async def _cancel_delayed(self, id: str) -> bool:
+        """For `host.scheduled.cancel`: with its delivery deleted, a run could never end."""
+        storage = self._storage
+        snapshot = await storage.find(id)
+        if snapshot is None or not await storage.store.fetch(
+            SQL.delayed, id, snapshot.state().workflow, storage.clock.time()
+        ):
             return False
+        await RunHandle(storage, Bus(storage.dispatcher), id, None).cancel()
         return True
 
     async def _exists(self, id: str, command: Any, scope: Scope | None) -> bool:
