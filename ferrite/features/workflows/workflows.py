@@ -129,7 +129,7 @@ class Workflows:
         handle = RunHandle(storage, bus, "", type(command))
 
         async def work(scope: Scope | None) -> str:
-            envelope = enclose(command, parsed, scope and scope.envelope)
+            envelope = enclose(command, parsed, scope.envelope if scope else None)
             delivery = await values.first_delivery(storage, envelope, "start()")
             change = transitions.create(delivery, envelope.id, storage.clock.time())
             _limit(change, deadline, budget)
