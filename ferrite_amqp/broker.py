@@ -9,9 +9,8 @@ from aiormq import exceptions
 from yarl import URL
 
 from ferrite.contracts.transport import TransportError
-from ferrite.dispatch.lanes import spawn
+from ferrite.dispatch.lanes import cancel, spawn
 from ferrite.dispatch.shield import cancelling
-from ferrite.durability.worker import cancel
 from ferrite_amqp.sockets import Socket
 
 #: Seconds for connecting, and for any other step that the broker answers at once when it is well.

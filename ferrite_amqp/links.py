@@ -10,8 +10,7 @@ from aiormq.abc import AbstractConnection
 
 from ferrite.contracts.lifetime import Check
 from ferrite.contracts.transport import TransportError
-from ferrite.dispatch.lanes import spawn
-from ferrite.durability.worker import cancel
+from ferrite.dispatch.lanes import cancel, spawn
 from ferrite_amqp.broker import FAILURES, TIMEOUT, Connection, reraise_cancellation
 
 log = logging.getLogger("ferrite")

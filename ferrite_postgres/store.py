@@ -21,10 +21,9 @@ from ferrite.contracts.store import (
 )
 from ferrite.contracts.transaction import Transaction
 from ferrite.contracts.writes import Write
-from ferrite.dispatch.lanes import spawn
+from ferrite.dispatch.lanes import cancel, spawn
 from ferrite.durability import transactions
 from ferrite.durability.queries import checked_schema
-from ferrite.durability.worker import cancel
 from ferrite_postgres.floors import Floors
 from ferrite_postgres.listener import Listener
 from ferrite_postgres.migrating import SQL, in_schema, migrate, standalone_scripts

@@ -28,6 +28,15 @@ def spawn(work: Coroutine[Any, Any, None]) -> "asyncio.Task[None]":
     return asyncio.get_running_loop().create_task(work, context=_CLEAN.copy())
 
 
+async def cancel(tasks: list["asyncio.Task[None]"]) -> None:
+    """Cancel the tasks, wait for them, and empty the list."""
+    for task in tasks:
+        task.cancel()
+    if tasks:
+        await asyncio.wait(tasks)
+    tasks.clear()
+
+
 @dataclass(frozen=True)
 class Queue:
     name: str

@@ -9,10 +9,9 @@ from typing import NewType
 from ferrite.contracts.errors import StoreError
 from ferrite.contracts.lifetime import Part
 from ferrite.contracts.store import MessageStore
-from ferrite.dispatch.lanes import spawn
+from ferrite.dispatch.lanes import cancel, spawn
 from ferrite.dispatch.outcomes import log
 from ferrite.durability.queries import load_queries
-from ferrite.durability.worker import cancel
 
 #: Rises each time that an agent's lease changes hands, so others can refuse a former holder.
 FencingToken = NewType("FencingToken", int)

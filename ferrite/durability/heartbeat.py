@@ -12,11 +12,11 @@ from typing import Any
 
 from ferrite.contracts.errors import StoreError
 from ferrite.contracts.lifetime import Part
-from ferrite.dispatch.lanes import spawn
+from ferrite.dispatch.lanes import cancel, spawn
 from ferrite.durability.depths import measure
 from ferrite.durability.jobs import Consumer
 from ferrite.durability.queries import load_queries
-from ferrite.durability.worker import Worker, cancel
+from ferrite.durability.worker import Worker
 
 SQL = load_queries(__name__, "sql/heartbeat.sql")
 

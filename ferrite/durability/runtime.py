@@ -7,7 +7,7 @@ from ferrite.contracts.errors import StoreError
 from ferrite.contracts.lifetime import Check, Health, Part
 from ferrite.contracts.store import MessageStore
 from ferrite.dispatch.dispatcher import Dispatcher
-from ferrite.dispatch.lanes import spawn
+from ferrite.dispatch.lanes import cancel, spawn
 from ferrite.durability.consumers import Handlers
 from ferrite.durability.dead_letters import StoredDeadLetters
 from ferrite.durability.outbox import BACKLOG, StoreOutbox
@@ -15,7 +15,7 @@ from ferrite.durability.parcels import Packer
 from ferrite.durability.scheduled import Scheduled
 from ferrite.durability.store_clock import StoreClock
 from ferrite.durability.subscriptions import Subscriptions
-from ferrite.durability.worker import Worker, cancel
+from ferrite.durability.worker import Worker
 
 _UPKEEP_INTERVAL = 30.0
 

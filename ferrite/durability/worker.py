@@ -8,7 +8,7 @@ from contextlib import suppress
 from ferrite.contracts.clock import Clock, Timer
 from ferrite.contracts.store import ADVANCE, EVERYTHING, Claim, MessageStore, Want
 from ferrite.contracts.writes import NewDelivery
-from ferrite.dispatch.lanes import PATIENCE, Lane, Scheduler, spawn
+from ferrite.dispatch.lanes import PATIENCE, Lane, Scheduler, cancel, spawn
 from ferrite.dispatch.outcomes import Ended, log
 from ferrite.durability.capacity import ANY_NUMBER, Capacity, Gate
 from ferrite.durability.committer import Committer
@@ -267,12 +267,3 @@ class Worker:
         if self._timer is not None:
             self._timer.cancel()
         await cancel(self._tasks)
-
-
-async def cancel(tasks: list["asyncio.Task[None]"]) -> None:
-    """Cancel the tasks, wait for them, and empty the list."""
-    for task in tasks:
-        task.cancel()
-    if tasks:
-        await asyncio.wait(tasks)
-    tasks.clear()

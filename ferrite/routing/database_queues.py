@@ -19,12 +19,12 @@ from ferrite.contracts.lifetime import Check
 from ferrite.contracts.store import ADVANCE, EVERYTHING, Claim, MessageStore
 from ferrite.contracts.transport import KEY, Arrival, Listening, Packet, TransportError
 from ferrite.contracts.writes import NewDelivery, Parcel, Settlement
-from ferrite.dispatch.lanes import Lane, Queue, spawn
+from ferrite.dispatch.lanes import Lane, Queue, cancel, spawn
 from ferrite.dispatch.outcomes import DONE, Ended, Outcome
 from ferrite.durability.jobs import Consumer
 from ferrite.durability.outbox import BACKLOG, require_free_writer
 from ferrite.durability.queries import load_queries
-from ferrite.durability.worker import Worker, cancel
+from ferrite.durability.worker import Worker
 
 SCHEMA = "ferrite_queues"
 

@@ -9,8 +9,7 @@ from ferrite.contracts.lifetime import Check, Health, Part
 from ferrite.contracts.messages import Event, wire_names
 from ferrite.contracts.transport import Arrival, Listening, Transport, TransportError
 from ferrite.contracts.writes import Parcel
-from ferrite.dispatch.lanes import spawn
-from ferrite.durability.worker import cancel
+from ferrite.dispatch.lanes import cancel, spawn
 from ferrite.routing.requests import Responder
 from ferrite.routing.wire import to_parcel
 

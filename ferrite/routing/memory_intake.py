@@ -12,11 +12,10 @@ from ferrite.contracts.transport import Arrival, Transport, TransportError
 from ferrite.contracts.writes import Parcel
 from ferrite.dispatch.chain import Endpoint
 from ferrite.dispatch.dispatcher import Dispatcher
-from ferrite.dispatch.lanes import spawn
+from ferrite.dispatch.lanes import cancel, spawn
 from ferrite.dispatch.local import LocalDelivery
 from ferrite.dispatch.outcomes import ABANDONED, DONE, Dead, Outcome, PutOff, expired, log, report
 from ferrite.durability.parcels import Packer
-from ferrite.durability.worker import cancel
 from ferrite.routing.direct import Echoes
 from ferrite.routing.listener import Types
 from ferrite.routing.wire import (

@@ -13,13 +13,12 @@ from ferrite.contracts.transport import Arrival
 from ferrite.contracts.writes import NewDelivery, Parcel, Settlement
 from ferrite.dispatch.chain import Endpoint
 from ferrite.dispatch.dispatcher import Dispatcher
-from ferrite.dispatch.lanes import Lane, Queue, spawn
+from ferrite.dispatch.lanes import Lane, Queue, cancel, spawn
 from ferrite.dispatch.outcomes import Dead, Ended, Outcome, after_failure
 from ferrite.durability.jobs import Consumer
 from ferrite.durability.outbox import StoreOutbox, addressed
 from ferrite.durability.queries import load_queries
 from ferrite.durability.subscriptions import Subscription
-from ferrite.durability.worker import cancel
 from ferrite.routing.listener import Types
 from ferrite.routing.memory_intake import Errand, unknown_type
 

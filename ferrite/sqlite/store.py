@@ -20,12 +20,11 @@ from ferrite.contracts.lifetime import Check
 from ferrite.contracts.store import EVERYTHING, Advanced, NoConnectionError, Want
 from ferrite.contracts.transaction import Transaction
 from ferrite.contracts.writes import Write
-from ferrite.dispatch.lanes import spawn
+from ferrite.dispatch.lanes import cancel, spawn
 from ferrite.dispatch.shield import uninterrupted
 from ferrite.durability import transactions
 from ferrite.durability.outbox import require_free_writer
 from ferrite.durability.queries import checked_schema
-from ferrite.durability.worker import cancel
 from ferrite.sqlite.connection import Connection, on_thread
 from ferrite.sqlite.operations import BEGIN, COMMIT, MIGRATIONS, ROLLBACK, SQL, Operations, scripts
 

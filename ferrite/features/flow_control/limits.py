@@ -16,12 +16,11 @@ from ferrite.contracts.messages import wire_names
 from ferrite.contracts.store import Claim
 from ferrite.contracts.writes import Settlement
 from ferrite.dispatch.chain import Endpoint
-from ferrite.dispatch.lanes import spawn
+from ferrite.dispatch.lanes import cancel, spawn
 from ferrite.dispatch.outcomes import Ended, Outcome, PutOff, after_failure
 from ferrite.durability.capacity import ANY_NUMBER
 from ferrite.durability.jobs import Consumer
 from ferrite.durability.runtime import Durability
-from ferrite.durability.worker import cancel
 from ferrite.features.flow_control.lines import RECHECK, SQL, Line, Lines
 from ferrite.features.flow_control.settings import Limit, RateLimit
 

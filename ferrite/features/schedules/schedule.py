@@ -20,7 +20,7 @@ from ferrite.contracts.options import Options
 from ferrite.contracts.store import Claim
 from ferrite.contracts.writes import NewDelivery, Parcel, SaveRecord, Settlement
 from ferrite.dispatch.dispatcher import Dispatcher
-from ferrite.dispatch.lanes import Lane, Queue, spawn
+from ferrite.dispatch.lanes import Lane, Queue, cancel, spawn
 from ferrite.dispatch.outcomes import Ended, Outcome, after_failure
 from ferrite.dispatch.retry import Retry
 from ferrite.dispatch.scope import Scope
@@ -28,7 +28,6 @@ from ferrite.dispatch.shield import uninterrupted
 from ferrite.durability.jobs import Consumer
 from ferrite.durability.records import read_record
 from ferrite.durability.runtime import Durability
-from ferrite.durability.worker import cancel
 from ferrite.features.schedules.rules import SECOND, Missed, Rule, micros, moment, to_fire
 
 KIND = "schedule"

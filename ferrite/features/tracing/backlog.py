@@ -10,9 +10,8 @@ from opentelemetry.metrics import CallbackOptions, MeterProvider, Observation
 
 from ferrite.contracts.lifetime import Health, Part
 from ferrite.dispatch.dispatcher import Dispatcher
-from ferrite.dispatch.lanes import spawn
+from ferrite.dispatch.lanes import cancel, spawn
 from ferrite.durability.runtime import Durability
-from ferrite.durability.worker import cancel
 from ferrite.features.tracing import names
 from ferrite.features.tracing.telemetry import Telemetry
 

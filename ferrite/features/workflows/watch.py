@@ -9,9 +9,8 @@ from typing import Any
 from ferrite.contracts.errors import LeaseLostError, NotFoundError, StoreError
 from ferrite.contracts.lifetime import Part
 from ferrite.contracts.store import Claim
-from ferrite.dispatch.lanes import spawn
+from ferrite.dispatch.lanes import cancel, spawn
 from ferrite.durability.jobs import Consumer, StoredJob
-from ferrite.durability.worker import cancel
 from ferrite.features.workflows import transitions
 from ferrite.features.workflows.execution import Execution
 from ferrite.features.workflows.raised import Raised
