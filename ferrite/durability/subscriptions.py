@@ -3,7 +3,7 @@
 import asyncio
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ferrite.contracts.clock import Clock
 from ferrite.contracts.errors import NotFoundError
@@ -59,6 +59,8 @@ class Subscriptions:
         self.version = -1
         #: Awaited before a new version is adopted, and so before any message is stored under it.
         self.on_change: list[Callable[[], Awaitable[None]]] = []
+        #: Awaited with a retired address, and the seq, id and type of each of its new dead letters.
+        self.on_buried: list[Callable[[str, Sequence[Sequence[Any]]], Awaitable[None]]] = []
 
     async def list(self) -> Sequence[Subscription]:
         await self.refresh()
@@ -142,4 +144,6 @@ class Subscriptions:
         count = 0
         while buried := await self._store.execute(_SQL.bury, address, self._clock.time()):
             count += len(buried)
+            for tell in self.on_buried:
+                await tell(address, buried)
         return count

@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from ferrite import Flow, StoreError
-from ferrite.workflows import RunCancelledError
+from ferrite.workflows import RunCancelledError, RunFailedError
 from tests.durability.conftest import Postgres
 
 from .kit import Go, running
@@ -55,3 +55,21 @@ async def test_cancelling_the_scheduled_message_of_a_run_cancels_the_run(databas
         with pytest.raises(RunCancelledError):
             await run.result(20)
         assert not await host.scheduled.cancel(run.id)
+
+
+async def test_a_run_whose_handler_is_retired_is_failed_and_can_be_retried(database):
+    async def rest(command: Go, flow: Flow):
+        await flow.sleep("rest", 10)
+        return "rested"
+
+    async with running(database, rest) as host:
+        await host.bus.start(Go(), id="run")
+        await host.after()
+    async with running(database) as host:
+        await host.subscriptions.retire("workflows.go")
+        with pytest.raises(RunFailedError, match="retired"):
+            await host.bus.run("run").result(5)
+    async with running(database, rest) as host:
+        await host.bus.run("run").retry()
+        await host.after(10)
+        assert await host.bus.run("run").result(20) == "rested"

@@ -36,4 +36,4 @@ WHERE seq IN (
       )))
     LIMIT 5000
 )
-RETURNING seq;
+RETURNING seq, message_id, type;

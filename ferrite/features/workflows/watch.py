@@ -1,12 +1,12 @@
 """Telling running workflows what others did to their runs, such as cancel them."""
 
 import asyncio
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from ferrite.contracts.errors import LeaseLostError, NotFoundError, StoreError
+from ferrite.contracts.errors import LeaseLostError, NoHandlerError, NotFoundError, StoreError
 from ferrite.contracts.lifetime import Part
 from ferrite.contracts.store import Claim
 from ferrite.dispatch.lanes import cancel, spawn
@@ -27,6 +27,7 @@ class Watch(Part):
         self._tasks: set[asyncio.Task[None]] = set()
         storage.on_update = self._refresh_soon
         storage.worker.on_dead = self._on_dead
+        storage.outbox.subscriptions.on_buried.append(self._on_retired)
 
     def add(self, execution: Execution) -> None:
         self._executions[execution.id] = execution
@@ -63,6 +64,19 @@ class Watch(Part):
         self.storage.on_dead(job, error)
         if job.consumer in self.run_ids:
             self._spawn(self._halt(self.run_ids[job.consumer](job.claim), job.claim.seq, error))
+
+    async def _on_retired(self, address: str, letters: Sequence[Sequence[Any]]) -> None:
+        """Its runs would otherwise seem to wait for ever. Any host may be the one to retire it."""
+        handler = address.partition(" ")[2]
+        error = NoHandlerError("Its handler's subscription was retired while it waited.")
+
+        async def halt(seq: int, message_id: str, kind: str) -> None:
+            with suppress(StoreError):
+                run = await self.storage.find(f"{message_id}/{handler}" if handler else message_id)
+                if run is not None and run.state().workflow == kind:
+                    await self._halt(run.id, seq, error)
+
+        await asyncio.gather(*(halt(*each) for each in letters))
 
     async def _halt(self, id: str, seq: int, error: BaseException) -> None:
         with suppress(NotFoundError, StoreError):  # The dead letter is there to be seen.
