@@ -72,10 +72,12 @@ class Pools:
 
         async def end(commit: bool) -> None:
             try:
-                if commit and not connection.is_in_transaction():
-                    connection._con._top_xact = None  # The last write has committed; tell asyncpg.
-                else:
-                    await (transaction.commit() if commit else transaction.rollback())
+                if not commit:
+                    return await transaction.rollback()
+                ongoing = connection.is_in_transaction()  # The last write may have committed.
+                connection._con._top_xact = None  # Tell asyncpg, since its object is not used.
+                if ongoing:
+                    await connection.execute(self._server.commit)
             except FAILURES as failure:
                 raise self._server.error(failure) from failure
             finally:

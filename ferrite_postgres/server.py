@@ -26,6 +26,7 @@ FROM pg_settings JOIN (
 WHERE source = 'default' AND pg_backend_pid() = {pid:d}
 """
 _PROBES = {"TCP_KEEPIDLE": 15, "TCP_KEEPINTVL": 5, "TCP_KEEPCNT": 3, "TCP_USER_TIMEOUT": 30_000}
+_CHOSEN = "SELECT name, setting FROM pg_settings WHERE source = 'session' AND name LIKE 'tcp%'"
 
 
 class Server:
@@ -33,6 +34,9 @@ class Server:
         #: The application's own pool, if it gave one.
         self.pool = source if isinstance(source, asyncpg.Pool) else None
         self.options = {"timeout": CONNECT_TIMEOUT, **options}
+        #: Ends a handler's transaction. What the handler `SET`, such as a tenant, must not reach
+        #: the next one, and undoing it here takes no round trip. Another's pool resets by itself.
+        self.commit = "COMMIT" if self.pool else "COMMIT; RESET ROLE; RESET ALL"
         self._url = ""
         self._sets_keep_alive = True
         self.name = "PostgreSQL behind the application's pool"
@@ -51,11 +55,16 @@ class Server:
             sql = _KEEP_ALIVE.format(pid=connection.get_server_pid())
             try:
                 status = await connection.execute(sql, timeout=self.options["timeout"])
+                # No row: the operator has set them, or the session belongs to a pooler.
+                if status != "SELECT 0":
+                    # Later connections get them at start-up, which RESET ALL goes back to.
+                    chosen = await connection.fetch(_CHOSEN, timeout=self.options["timeout"])
+                    given = self.options.get("server_settings") or {}
+                    self.options["server_settings"] = {**dict(chosen), **given}
             except BaseException:
                 connection.terminate()
                 raise
-            # Nothing to set: the operator has, or the session belongs to a pooler.
-            self._sets_keep_alive = status != "SELECT 0"
+            self._sets_keep_alive = False
         return connection
 
     async def create_pool(self, size: int) -> "asyncpg.Pool[Any]":

@@ -92,12 +92,12 @@ def payload(sender: str, addresses: Collection[str]) -> str:
     return text if fits else f"{sender}\n{EVERYTHING}"
 
 
-def with_commit(writes: Sequence[Write]) -> str | None:
+def with_commit(writes: Sequence[Write], commit: str) -> str | None:
     """The writes and the COMMIT in one round trip, where they take no values but integers."""
     match writes:
         case []:
             # Fails in an aborted transaction, whose COMMIT alone would pass for a success.
-            return "SELECT; COMMIT"
+            return f"SELECT; {commit}"
         case [Settlement(seq, fence, "done")]:
-            return f"SELECT ferrite.complete_one({seq:d}, {fence:d}); COMMIT"
+            return f"SELECT ferrite.complete_one({seq:d}, {fence:d}); {commit}"
     return None

@@ -253,7 +253,8 @@ class PostgresMessageStore:
     async def write_on(
         self, raw: Any, writes: Sequence[Write], borrowed: bool
     ) -> Sequence[int | None]:
-        if not borrowed and self.sessions is None and (sql := with_commit(writes)):
+        own = not borrowed and self.sessions is None
+        if own and (sql := with_commit(writes, self._server.commit)):
             await self.run(raw, in_schema(sql, self.schema))
             return ()
         try:
