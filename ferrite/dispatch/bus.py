@@ -45,10 +45,7 @@ class Bus:
         self._busy += 1
         try:
             reply: R
-            try:
-                shortcut: Endpoint | None = self._shortcuts[type(message)]
-            except KeyError:
-                shortcut = None
+            shortcut = self._shortcuts.get(type(message))
             if shortcut is None or not (
                 headers is None and correlation_id is None and transaction is None
             ):
