@@ -1,8 +1,8 @@
 """Timing and checking that the workloads share."""
 
 import asyncio
-import resource
-import sys
+import re
+from pathlib import Path
 from statistics import median
 from time import perf_counter
 
@@ -96,5 +96,6 @@ async def rate(produce, tally, size, finished=None, producers=16):
 
 
 def peak_mebibytes():
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    return peak / (2**20 if sys.platform == "darwin" else 2**10)
+    """On Linux. Not `ru_maxrss`, which starts at the parent's peak and would hide any growth."""
+    status = Path("/proc/self/status").read_text()
+    return int(re.search(r"VmHWM:\s*(\d+) kB", status)[1]) / 2**10
