@@ -73,7 +73,8 @@ class Pools:
         async def end(commit: bool) -> None:
             try:
                 if not commit:
-                    return await transaction.rollback()
+                    await transaction.rollback()
+                    return
                 ongoing = connection.is_in_transaction()  # The last write may have committed.
                 connection._con._top_xact = None  # Tell asyncpg, since its object is not used.
                 if ongoing:
