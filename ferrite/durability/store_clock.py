@@ -8,27 +8,27 @@ from ferrite.contracts.store import MessageStore
 
 
 class StoreClock(Clock):
-    """The host's clock, corrected by how far it was last seen to be from the database's."""
+    """The database's time, as last read, carried on by a clock that nobody can set."""
 
     def __init__(self, local: Clock) -> None:
         self._local = local
-        self._skew = 0.0
+        self._offset = local.time() - time.monotonic()
         self.manual = local.manual
 
     def time(self) -> float:
-        return self._local.time() + self._skew
+        return self._local.time() if self.manual else time.monotonic() + self._offset
 
     def call_at(self, when: float, callback: Callable[[], object]) -> Timer:
-        return self._local.call_at(when - self._skew, callback)
+        local = when if self.manual else when - self.time() + self._local.time()
+        return self._local.call_at(local, callback)
 
     async def calibrate(self, store: MessageStore) -> None:
         if self.manual:
             return
         began = time.monotonic()
         [(theirs,)] = await store.fetch("SELECT ferrite.now()")
-        ours = self._local.time()  # Inside the timing, so that any pause here counts as slowness.
         took = time.monotonic() - began
-        skew = theirs + took / 2 - ours
+        offset = theirs - (began + took / 2)
         # A slow answer says little, so only a difference that it cannot explain counts.
-        if abs(skew - self._skew) > took / 2 + 0.002:
-            self._skew = skew
+        if abs(offset - self._offset) > took / 2 + 0.002:
+            self._offset = offset

@@ -162,6 +162,13 @@ async def test_hosts_whose_clocks_differ_follow_the_stores(database):
     assert all(due < handled + 1 for due, handled in fired)
 
 
+async def test_setting_a_hosts_clock_does_not_move_the_stores_time(database):
+    clock = Skewed(0)
+    async with database.builder().clock(clock).build() as host:
+        clock.skew = 600
+        assert abs(host._durability.clock.time() - time.time()) < 60
+
+
 async def test_a_function_that_fails_leaves_a_dead_letter_and_the_schedule_goes_on(app):
     broken = {1}
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from ferrite import Bus, Command, Flow, Retry
 from ferrite.contracts.writes import SaveRecord
+from ferrite.durability import jobs
 
 from .kit import Packed, Part
 
@@ -56,6 +57,10 @@ def build(database, log, store, accident=None):
 
 def work(database, log, accident):
     """Work until the run ends. An accident is at a commit, or else in the step "ship"."""
+    if accident != "poison":
+        # Every process dies, also at its child's commits, so a run that happens to be held by
+        # four in a row would rightly be taken for poison. That rule has a test of its own.
+        jobs.CONVICTED = 1_000
 
     async def main():
         store = database.store(lease=0.2, poll_interval=0.02)

@@ -93,8 +93,6 @@ class Schedule(Part):
             try:
                 await rung.wait()
                 if self._next <= self._now():
-                    # A clock that has just jumped ahead would use up occurrences before their time.
-                    await self._clock.calibrate(self._durability.store)
                     await self._store_due()
             except Exception as error:
                 self._durability.worker.troubled(error)
