@@ -198,7 +198,7 @@ class PostgresMessageStore:
         return row["seqs"] or ()
 
     async def claim(
-        self, wants: Sequence[Want], transactional_limit: int, held: Sequence[int]
+        self, wants: Sequence[Want], transactional_limit: int, held: Collection[int]
     ) -> Sequence[Sequence[Any]]:
         columns = [*zip(*wants, strict=True), await self._floors.of([w.address for w in wants])]
         return await self.fetch(SQL.claim, self.lease, *columns, transactional_limit, held)

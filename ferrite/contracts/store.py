@@ -107,7 +107,7 @@ class MessageStore(Protocol):
         """Work in a caller's transaction, whose own commit then wakes the workers."""
 
     async def claim(
-        self, wants: Sequence[Want], transactional_limit: int, held: Sequence[int]
+        self, wants: Sequence[Want], transactional_limit: int, held: Collection[int]
     ) -> Sequence[Sequence[Any]]:
         """Lease ready deliveries, by priority and then age, as rows in `Claim`'s column order.
 

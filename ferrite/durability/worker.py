@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable, Collection, Iterable
+from collections.abc import Awaitable, Callable, Collection, Iterable, Iterator
 from contextlib import suppress
 
 from ferrite.contracts.clock import Clock, Timer
@@ -16,6 +16,22 @@ from ferrite.durability.jobs import Consumer, StoredJob, Work
 from ferrite.durability.wakeups import Announcer
 
 _MOST_PER_CLAIM = 1_000
+
+
+class _Seqs(Collection[int]):
+    """The held deliveries as they are when read: more may come while a claim awaits its turn."""
+
+    def __init__(self, held: set[StoredJob]) -> None:
+        self._held = held
+
+    def __len__(self) -> int:
+        return len(self._held)
+
+    def __iter__(self) -> Iterator[int]:
+        return iter([job.claim.seq for job in self._held])
+
+    def __contains__(self, seq: object) -> bool:
+        return seq in list(self)
 
 
 class Worker:
@@ -199,7 +215,7 @@ class Worker:
         connections = capacity.free_connections if any(w.transactional for w in wants) else 0
         capacity.transactions += connections
         try:
-            rows = await self.store.claim(wants, connections, [job.claim.seq for job in self.held])
+            rows = await self.store.claim(wants, connections, _Seqs(self.held))
         finally:
             capacity.transactions -= connections
             self._claiming = set()

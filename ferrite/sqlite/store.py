@@ -175,9 +175,9 @@ class SqliteMessageStore:
         return await self._write(lambda db: self._operations.commit(db, writes, self._now()))
 
     async def claim(
-        self, wants: Sequence[Want], transactional_limit: int, held: Sequence[int]
+        self, wants: Sequence[Want], transactional_limit: int, held: Collection[int]
     ) -> Sequence[Sequence[Any]]:
-        return await self._write(self._operations.claim, wants, transactional_limit, held)
+        return await self._write(self._operations.claim, wants, transactional_limit, [*held])
 
     async def renew(self, leases: Sequence[tuple[int, int]]) -> None:
         await self.execute_many(SQL.renew, [(*each, self.lease) for each in leases])

@@ -66,10 +66,10 @@ async def test_a_lease_that_nobody_else_claims_is_not_lost(database):
     async def slow(command: Outer, db: database.Connection, attempt: Attempt) -> None:
         attempts.append(attempt)
         await note(db, "a")
-        time.sleep(0.3)  # Nothing can renew meanwhile.
+        time.sleep(1.5)  # Nothing can renew meanwhile.
         await asyncio.sleep(0.05)
 
-    async with database.builder(lease=0.1, poll_interval=0.01).handler(slow).build() as host:
+    async with database.builder(lease=1, poll_interval=0.01).handler(slow).build() as host:
         await host.bus.send(Outer())
         await host.bus.wait_until_settled()
     assert (attempts, await database.notes()) == ([1], ["a"])
