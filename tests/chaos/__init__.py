@@ -1,1 +1,1 @@
-"""Whole applications under faults and over time. docs/faults.md says how to run them."""
+"""Whole applications under faults and over time. See docs/fault-testing.md."""
