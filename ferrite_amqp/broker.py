@@ -1,8 +1,10 @@
 """Reaching one broker, and speaking of it without its password."""
 
 import asyncio
+import logging
 import ssl
 from contextlib import suppress
+from contextvars import ContextVar
 
 import aiormq
 from aiormq import exceptions
@@ -18,6 +20,14 @@ TIMEOUT = 5.0
 
 #: When a connection closes, aiormq cancels those who wait on it, or raises a bare `Exception`.
 FAILURES = (Exception, asyncio.CancelledError)
+
+# Set in the tasks of Ferrite's own connections, so that an application's still log as they did.
+_supervised = ContextVar("ferrite.amqp", default=False)
+# aiormq logs these at every try to connect. A link reports the outage once, with its cause.
+_REPEATS = ("error when creating transport", "Cancelling cause reader exited abnormally")
+logging.getLogger("aiormq.connection").addFilter(
+    lambda record: not (_supervised.get() and str(record.msg).startswith(_REPEATS))
+)
 
 
 def reraise_cancellation() -> None:
@@ -108,6 +118,7 @@ class Connection:
 
     async def _connect(self) -> None:
         await self._drop()
+        _supervised.set(True)
         broker, self._socket = self.broker, Socket()
         client = _Client(broker.url, context=broker.ssl_context, transport_factory=self._socket)
         try:

@@ -20,7 +20,7 @@ def packet_of(message: DeliveredMessage, names: frozenset[str] = frozenset()) ->
     given, headers = message.header.properties, {}
     for name, value in (given.headers or {}).items():
         if name and name not in ("CC", "BCC") and not name.startswith(_BOOKKEEPING):
-            headers[name] = value if isinstance(value, str) else _text(value)
+            headers[name] = header_text(value)
     return Packet(
         message.body,
         given.message_type or (key if (key := message.routing_key) in names else None),
@@ -32,7 +32,9 @@ def packet_of(message: DeliveredMessage, names: frozenset[str] = frozenset()) ->
     )
 
 
-def _text(value: object) -> str:
+def header_text(value: object) -> str:
+    if isinstance(value, str):
+        return value
     if isinstance(value, bytes | bytearray):
         return value.decode(errors="backslashreplace")
     return to_json(value, bytes_mode="base64", fallback=str).decode().strip('"')

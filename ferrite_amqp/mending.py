@@ -1,50 +1,70 @@
-"""Making another system's message properties readable.
+"""Making another system's routing keys and message properties readable.
 
-AMQP lets an id be any bytes, but aiormq drops the connection over one that is not UTF-8. The
-message would come first again after each reconnect, and so stop its queue for good.
+AMQP lets a key, an id or a header's name be any bytes, but aiormq drops the connection over one
+that is not UTF-8. The message would come first again after each reconnect, and so stop its queue
+for good.
 """
 
+import re
 import struct
+from collections.abc import Iterator
 from hashlib import sha256
 
 from pamqp import constants, decode
 from pamqp.commands import Basic
 
+from ferrite_amqp.frames import header_text
+
 _START = struct.Struct(">BHI")
+_METHOD, _HEADER = constants.FRAME_METHOD, constants.FRAME_HEADER
+_KINDS = (_METHOD, _HEADER, constants.FRAME_BODY, constants.FRAME_HEARTBEAT)
+_DELIVER = Basic.Deliver.index.to_bytes(4)
 # In a content header, the flags follow the class, the weight and the body's size.
-_FLAGS_AT = _START.size + 12
-_PROPERTIES_AT = _FLAGS_AT + 2
+_FLAGS_AT, _PROPERTIES_AT = 12, 14
 _FLAGS = Basic.Properties.flags
-_TYPES = (constants.FRAME_METHOD, constants.FRAME_BODY, constants.FRAME_HEARTBEAT)
+# Beyond ASCII, or what may mark a header's value as a timestamp, an array or a table.
+_DOUBTFUL = re.compile(rb"[\x80-\xffTAF]")
 
 
 def take_frames(received: bytearray) -> bytes:
     """Remove the whole frames from the front of `received`, and give them mended."""
     at = 0
     while len(received) - at >= _START.size:
-        kind, _, size = _START.unpack_from(received, at)
-        end = at + _START.size + size + 1
-        if kind != constants.FRAME_HEADER and kind not in _TYPES:
-            end = len(received)  # Not AMQP, which is for aiormq to say.
-        elif end > len(received):
+        kind, channel, size = _START.unpack_from(received, at)
+        start, end = at + _START.size, at + _START.size + size
+        if kind not in _KINDS:
+            at = len(received)  # Not AMQP, which is for aiormq to say.
+        if at == len(received) or end >= len(received):
             break
-        elif kind == constants.FRAME_HEADER and not (
-            received[at + _PROPERTIES_AT : end - 1].isascii()
-            and not received[at + _FLAGS_AT + 1] & _FLAGS["timestamp"]
-        ):
-            mended = _mended(bytes(received[at:end]))
-            received[at:end] = mended
-            end = at + len(mended)
-        at = end
+        mended = None
+        if kind == _HEADER:
+            mended = _content_header(bytes(received[start:end]))
+        elif kind == _METHOD and received.startswith(_DELIVER, start):
+            mended = _deliver(bytes(received[start:end]))
+        if mended is not None:
+            received[at:end] = _START.pack(kind, channel, len(mended)) + mended
+            end = start + len(mended)
+        at = end + 1
     frames = bytes(received[:at])
     del received[:at]
     return frames
 
 
-def _mended(frame: bytes) -> bytes:
-    """The frame with unreadable text in hexadecimal, and any other unreadable property left out."""
-    flags, kept = int.from_bytes(frame[_FLAGS_AT:_PROPERTIES_AT]), []
-    rest = frame[_PROPERTIES_AT:-1]
+def _deliver(payload: bytes) -> bytes | None:
+    # The exchange and the routing key follow the consumer's tag, the delivery's and one flag.
+    exchange = len(_DELIVER) + 1 + payload[len(_DELIVER)] + 9
+    if payload[exchange:].isascii():
+        return None
+    key = exchange + 1 + payload[exchange]
+    return payload[:exchange] + _text(payload[exchange:key]) + _text(payload[key:])
+
+
+def _content_header(payload: bytes) -> bytes | None:
+    """With unreadable text in hexadecimal, and any other unreadable value left out."""
+    flags, rest = int.from_bytes(payload[_FLAGS_AT:_PROPERTIES_AT]), payload[_PROPERTIES_AT:]
+    if not flags & _FLAGS["timestamp"] and not _DOUBTFUL.search(rest):
+        return None
+    kept = []
     for name, flag in _FLAGS.items():
         if not flags & flag:
             continue
@@ -52,14 +72,45 @@ def _mended(frame: bytes) -> bytes:
         sizes = {"shortstr": 1 + rest[0], "table": 4 + int.from_bytes(rest[:4]), "timestamp": 8}
         size = sizes.get(kind, 1)
         value, rest = rest[:size], rest[size:]
-        try:
-            decode.by_type(value, kind)
-        except Exception:
-            if kind != "shortstr":
-                flags &= ~flag
-                continue
-            text = value[1:].hex() if size <= 128 else sha256(value).hexdigest()
-            value = bytes([len(text)]) + text.encode()
+        if kind == "shortstr":
+            value = _text(value)
+        elif kind == "table":
+            headers = b"".join(_headers(value[4:]))
+            value = len(headers).to_bytes(4) + headers
+        elif kind == "timestamp" and not _is_readable(b"T" + value):
+            flags, value = flags & ~flag, b""
         kept.append(value)
-    payload = b"".join([frame[_START.size : _FLAGS_AT], flags.to_bytes(2), *kept])
-    return _START.pack(*_START.unpack_from(frame)[:2], len(payload)) + payload + frame[-1:]
+    return b"".join([payload[:_FLAGS_AT], flags.to_bytes(2), *kept])
+
+
+def _headers(table: bytes) -> Iterator[bytes]:
+    """One by one, so that a bad header does not cost the message its key or its tenant."""
+    while table:
+        name, table = table[: 1 + table[0]], table[1 + table[0] :]
+        if table[:1] not in decode.TABLE_MAPPING:
+            return  # With its size unknown, so is where the next one begins.
+        if table[:1] in b"SxAF":
+            size = 5 + int.from_bytes(table[1:5])
+        else:
+            size = 9 if table[:1] == b"T" else decode.embedded_value(table)[0]
+        value, table = table[:size], table[size:]
+        if _is_readable(value):
+            yield _text(name) + value
+
+
+def _is_readable(value: bytes) -> bool:
+    try:
+        header_text(decode.embedded_value(value)[1])
+    except Exception:  # A time out of range, a name within that is not text, or endless nesting.
+        return False
+    return True
+
+
+def _text(short_string: bytes) -> bytes:
+    raw = short_string[1:]
+    try:
+        raw.decode()
+    except UnicodeDecodeError:
+        # No longer than the 128 bytes that a header's name may have.
+        raw = (raw.hex() if len(raw) <= 64 else sha256(raw).hexdigest()).encode()
+    return bytes([len(raw)]) + raw

@@ -28,6 +28,8 @@ _PERSISTENT = b"\x02"
 class Publisher:
     def __init__(self, channel: Channel) -> None:
         self.channel = channel
+        # A frame_max of 0 means no limit, and aiormq takes a frame's overhead off that too.
+        self._most = channel.max_content_size if channel.max_content_size > 0 else 2**17
         channel.closing.add_done_callback(self._fail_unconfirmed)
 
     async def publish(self, exchange: str, key: str, packet: Packet, mandatory: bool) -> None:
@@ -39,7 +41,7 @@ class Publisher:
         if not (id := packet.message_id):  # A return is matched by it.
             packet = packet._replace(message_id=(id := new_id()))
         method = _method(channel.number, exchange, key, mandatory)
-        payload = method + content(channel.number, packet, channel.max_content_size)
+        payload = method + content(channel.number, packet, self._most)
         # Nothing is awaited between counting a publish and queueing it, so the tags stay in step.
         tag = channel.delivery_tag = channel.message_id_delivery_tag[id] = channel.delivery_tag + 1
         confirm = channel.confirmations[tag] = channel.loop.create_future()

@@ -2,15 +2,16 @@
 
 import asyncio
 import json
+import socket
 from datetime import UTC, datetime
 
 import aio_pika
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from pamqp import frame
+from pamqp import encode, frame
 from pamqp.body import ContentBody
-from pamqp.commands import Basic
+from pamqp.commands import Basic, Connection
 from pamqp.header import ContentHeader
 
 from ferrite import TransportError
@@ -122,11 +123,83 @@ async def test_properties_that_are_not_text_do_not_stop_the_queue(amqp, monkeypa
     )
     async with amqp.app("shop").handler(heard.ship).listen(amqp.uri, default_type=Ship).build():
         await amqp.put(b'{"number": 1}', message_id="BINARY1", headers={"tenant": "é"})
-        await amqp.put(b'{"number": 2}', message_id="BINARY2", headers={"BINARY": "name"})
+        await amqp.put(b'{"number": 2}', message_id="BINARY2", headers={"BINARY": "name", "a": "b"})
         await amqp.put(b'{"number": 3, "padding": "%s"}' % (b"x" * 400_000), message_id="é")
         await heard.reaches(3)
     found = {each.id: dict(each.headers) for each in heard}
-    assert found == {"ffffffffffff31": {"tenant": "é"}, "ffffffffffff32": {}, "é": {}}
+    assert found == {
+        "ffffffffffff31": {"tenant": "é"},
+        "ffffffffffff32": {"ffffffffffff": "name", "a": "b"},
+        "é": {},
+    }
+
+
+@pytest.mark.parametrize("stored", [True, False])
+async def test_a_routing_key_that_is_not_text_does_not_stop_the_queue(amqp, monkeypatch, stored):
+    heard, marshal = Heard(), Basic.Publish.marshal
+    monkeypatch.setattr(
+        Basic.Publish, "marshal", lambda self: marshal(self).replace(b"BINARY", b"\xff" * 6)
+    )
+    builder = (amqp.app("shop") if stored else amqp.storeless()).handler(heard.ship)
+    async with builder.listen(amqp.uri, routing_keys="#").build() as host:
+        exchange = await (await amqp.channel()).get_exchange(amqp.name)
+        await exchange.publish(aio_pika.Message(b"no type"), "BINARY")
+        for number, key in enumerate(("BINARY", "BINARY" * 42, "é" * 127)):
+            message = aio_pika.Message(b'{"number": %d}' % number, type="order.ship.v1")
+            await exchange.publish(message, key)
+        assert sorted(await heard.reaches(3)) == [0, 1, 2]
+        [letter] = await until(host.dead_letters.list) if stored else [await until(amqp.dead)]
+    assert letter.body == b"no type"
+
+
+def nested(depth):
+    value = b"V"
+    for _ in range(depth):
+        value = b"A" + len(value).to_bytes(4) + value
+    return value
+
+
+@pytest.mark.parametrize(
+    "value",
+    [b"T" + b"\x17" * 8, b"F\0\0\0\3\1\xffV", nested(300), nested(2000)],
+    ids=["nanoseconds", "inner name", "deep", "deeper"],
+)
+async def test_an_unreadable_header_is_left_out_and_the_others_stay(amqp, monkeypatch, value):
+    heard, write = Heard(), encode.encode_table_value
+    monkeypatch.setattr(encode, "encode_table_value", lambda v: value if v == "BAD" else write(v))
+    async with amqp.storeless().handler(heard.ship).listen(amqp.uri, default_type=Ship).build():
+        headers = {"a": 1, "bad": "BAD", "ferrite-key": "k", "tenant": "t"}
+        await amqp.put(b'{"number": 1}', message_id="m", headers=headers)
+        await heard.reaches(1)
+    assert (heard[0].key, heard[0].headers) == ("k", {"a": "1", "tenant": "t"})
+
+
+async def test_a_broker_with_no_limit_on_frames_gets_the_body(amqp, monkeypatch):
+    heard, unmarshal = Heard(), Connection.Tune.unmarshal
+
+    def unlimited(self, data):
+        unmarshal(self, data)
+        self.frame_max = 0
+
+    async with amqp.storeless().handler(heard.ship).listen(amqp.uri).build():
+        # The test broker has a limit, which the answer to its offer must respect.
+        monkeypatch.setattr(Connection.Tune, "unmarshal", unlimited)
+        answer = Connection.TuneOk
+        monkeypatch.setattr(Connection, "TuneOk", lambda **k: answer(**k | {"frame_max": 2**17}))
+        async with amqp.storeless().publish(Ship).to(amqp.uri, timeout=5).build() as host:
+            await host.bus.send(Ship(1))
+        assert await heard.reaches(1) == [1]
+
+
+async def test_an_outage_is_logged_once_and_an_applications_own_client_as_before(amqp, caplog):
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        url = f"amqp://127.0.0.1:{deaf.getsockname()[1]}"
+        async with amqp.storeless(url=url).publish(Ship).to(amqp.uri).build():
+            assert [record.name for record in caplog.records] == ["ferrite"]
+            with pytest.raises(ConnectionError):
+                await aio_pika.connect(url)
+    assert "error when creating transport" in caplog.text
 
 
 _text = st.none() | st.text(max_size=60)
