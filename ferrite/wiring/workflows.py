@@ -21,7 +21,7 @@ from ferrite.features.workflows import values
 from ferrite.features.workflows.flow import Flow
 from ferrite.features.workflows.notes import note
 from ferrite.features.workflows.post import Post
-from ferrite.features.workflows.runner import Runner, open_workflow, run_workflow
+from ferrite.features.workflows.runner import Runner, open_workflow, refuse_runs, run_workflow
 from ferrite.features.workflows.settings import Settings, Shape
 from ferrite.features.workflows.storage import Storage
 from ferrite.features.workflows.tokens import Signer
@@ -94,13 +94,15 @@ class WorkflowWiring:
         for handler in workflows:
             for kind in handler.takes:
                 self._check(next(e for e in assembly.registry[kind] if e.handler is handler))
+        self._durability.handlers.adapters.append(self._adapt)
         if workflows or assembly.spec.wakers:
-            self._durability.handlers.adapters.append(self._adapt)
             self._durability.worker.add(Post(self._storage).consumer)
 
     def _adapt(self, endpoint: Endpoint, consumer: Consumer) -> Consumer:
         if endpoint.handler in self._storage.workflows:
             Runner(self.watch, endpoint, consumer)
+        else:
+            refuse_runs(self._storage, endpoint, consumer)
         return consumer
 
     def _check(self, endpoint: Endpoint) -> None:

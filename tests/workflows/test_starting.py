@@ -73,3 +73,37 @@ async def test_a_run_whose_handler_is_retired_is_failed_and_can_be_retried(datab
         await host.bus.run("run").retry()
         await host.after(10)
         assert await host.bus.run("run").result(20) == "rested"
+
+
+async def test_a_run_that_reaches_a_plain_handler_fails_and_can_be_retried(database):
+    calls = []
+
+    async def plain(command: Go):
+        calls.append(command.n)
+
+    async with running(database, plain) as worker, running(database) as api:
+        run = await api.bus.start(Go(1), id="run", headers={"tenant": "t"})
+        with pytest.raises(RunFailedError, match=r"plain.*is not a workflow"):
+            await run.result(5)
+        await api.bus.send(Go(2), headers={"run": "only a header"})
+        await worker.after()
+        [letter] = await worker.dead_letters.list()
+    assert (calls, letter.message, letter.headers) == ([2], Go(1), {"tenant": "t"})
+    async with running(database, go) as host:
+        await host.bus.run("run").retry()
+        assert await host.bus.run("run").result(5) == 1
+
+
+async def test_a_sent_run_fails_if_a_deploy_takes_its_flow_away(database):
+    async def rest(command: Go, flow: Flow):
+        await flow.wait_for("never", str)
+
+    async def plain(command: Go): ...
+
+    async with running(database, rest) as host:
+        await host.bus.send(Go(), id="run")
+        await host.after()
+    async with running(database, plain) as host:
+        await host.bus.run("run").signal("wake")
+        with pytest.raises(RunFailedError, match="is not a workflow"):
+            await host.bus.run("run").result(5)

@@ -233,7 +233,9 @@ async def test_only_ended_runs_are_pruned_and_lists_come_in_pages(database):
         await until(pruned)
 
 
-async def test_the_dead_letter_of_a_pruned_run_repeats_no_step(database):
+@pytest.mark.parametrize("begin", ["start", "send"])
+@pytest.mark.parametrize("retired", [False, True])
+async def test_the_dead_letter_of_a_pruned_run_repeats_no_step(database, begin, retired):
     charges = []
 
     async def charge() -> None:
@@ -241,10 +243,15 @@ async def test_the_dead_letter_of_a_pruned_run_repeats_no_step(database):
 
     async def go(command: Go, flow: Flow):
         await flow.step("charge", charge)
+        if retired:
+            await flow.wait_for("never", Packed)
         raise ValueError("out of stock")
 
     async with running(database, go, more=lambda b: b.workflows(retention=40)) as host:
-        await host.bus.start(Go(), id="r")
+        await getattr(host.bus, begin)(Go(), id="r")
+        await host.after()
+        if retired:
+            await host.subscriptions.retire("workflows.go")
         await host.after(70)
 
         async def pruned():
@@ -255,6 +262,31 @@ async def test_the_dead_letter_of_a_pruned_run_repeats_no_step(database):
         await host.after()
         [letter] = await host.dead_letters.list()
     assert (letter.error_type, charges) == ("RunStateError", ["charged"])
+    assert await database.query("SELECT id FROM ferrite.records WHERE kind LIKE 'run%'") == []
+
+
+async def test_a_run_that_is_suspended_too_often_stops_where_it_is(database, monkeypatch):
+    monkeypatch.setattr("ferrite.features.workflows.runner.MOST_SUSPENSIONS", 3)
+    effects = Effects()
+
+    async def go(command: Go, flow: Flow):
+        await flow.step("charge", effects.do, "charge", undo=effects.undo)
+        for _ in range(command.n):
+            await flow.sleep("rest", 1)
+        return "rested"
+
+    async with running(database, go) as host:
+        short, long = await host.bus.start(Go(3)), await host.bus.start(Go(6))
+        for _ in range(3):
+            await host.after(1)
+        assert await short.result(5) == "rested"
+        with pytest.raises(RunFailedError, match=r"suspended 3 times.*successor"):
+            await long.result(5)
+        await long.retry()
+        for _ in range(3):
+            await host.after(1)
+        assert await long.result(5) == "rested"
+    assert effects.calls == ["charge", "charge"]
 
 
 async def test_a_retried_run_does_not_hear_an_event_twice(database):

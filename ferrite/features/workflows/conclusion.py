@@ -5,7 +5,7 @@ from typing import Any
 from ferrite.contracts.dead_letters import Failure
 from ferrite.contracts.errors import ConflictError, EncodingError
 from ferrite.contracts.store import ADVANCE, BLAMELESS, Claim
-from ferrite.contracts.writes import SaveRecord, Settlement
+from ferrite.contracts.writes import Settlement
 from ferrite.dispatch.outcomes import Dead, Ended, Outcome, PutOff, Retrying, after_failure, report
 from ferrite.durability.jobs import Consumer, StoredJob
 from ferrite.durability.parcels import read_meta
@@ -14,10 +14,6 @@ from ferrite.features.workflows.errors import ReplayError
 from ferrite.features.workflows.execution import Execution, Suspended
 from ferrite.features.workflows.raised import Raised
 from ferrite.features.workflows.state import Change, Ending, Wait
-
-#: The kind of record that marks a delivery as a run's dead letter. It outlasts the run's own, so
-#: that a replay after pruning is not taken for a new run, which would repeat every step.
-MARK = "run-dead-letter"
 
 # A parked delivery needs a due time. One that reaches it is only parked again.
 _FOREVER = 10 * 365 * 86400.0
@@ -45,8 +41,6 @@ class Conclusion:
                 self._settlement = self._after_suspension(change)
             else:
                 self._settlement = self._after_failure(change, outcome)
-            if self._settlement.action in ("dead", "dead_free"):
-                change.writes.append(SaveRecord(MARK, f"{claim.seq} {claim.fence}", 0, "", b""))
             return self._settlement
 
         try:
@@ -84,6 +78,7 @@ class Conclusion:
             return self._again()  # What it waits for came while it was being suspended.
         else:
             change.status = "waiting"
+            state.suspensions += 1
         state.waits = sorted(waits, key=lambda wait: wait.name)
         times = [wait.until for wait in waits] + [None if state.ending else state.deadline]
         due = min((each for each in times if each is not None), default=change.now + _FOREVER)

@@ -24,3 +24,6 @@ WHERE state = 'scheduled' AND message_id = $1 AND type = $2 AND due_at > $3;
 UPDATE ferrite.deliveries SET due_at = $3
 WHERE state = 'scheduled' AND message_id = $1 AND type = $2 AND due_at > $3
 RETURNING seq;
+
+-- name: mark
+UPDATE ferrite.deliveries SET meta = $2 WHERE seq = $1;

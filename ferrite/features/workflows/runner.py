@@ -10,7 +10,7 @@ from functools import cache, partial
 from typing import Any
 
 from ferrite.contracts.envelope import Envelope, Next
-from ferrite.contracts.errors import EncodingError, WiringError
+from ferrite.contracts.errors import EncodingError, NotFoundError, WiringError
 from ferrite.contracts.messages import Event, reply_type
 from ferrite.contracts.store import Claim
 from ferrite.contracts.writes import NewDelivery, Parcel, Settlement
@@ -21,15 +21,20 @@ from ferrite.dispatch.shield import cancelling
 from ferrite.durability.jobs import Consumer
 from ferrite.features.workflows import transitions, values
 from ferrite.features.workflows.bus import FlowBus
-from ferrite.features.workflows.conclusion import MARK, Conclusion
+from ferrite.features.workflows.conclusion import Conclusion
 from ferrite.features.workflows.errors import ReplayError, RunStateError
 from ferrite.features.workflows.execution import Execution, Suspended, current_execution
 from ferrite.features.workflows.flow import Flow
+from ferrite.features.workflows.marks import MARK, marked
 from ferrite.features.workflows.settings import Settings
-from ferrite.features.workflows.storage import SQL
+from ferrite.features.workflows.storage import SQL, Storage
 from ferrite.features.workflows.watch import Watch
 
 _reply_type: Callable[[type], Any] = cache(reply_type)
+
+#: Each wake replays the whole history, so a run that waits in an endless loop would come to take
+#: all of its host's time.
+MOST_SUSPENSIONS = 5_000
 
 
 class _PrunedError(Exception): ...
@@ -100,6 +105,43 @@ async def _undo(execution: Execution) -> None:
     execution.abort(Suspended())
 
 
+def _too_long(id: str) -> ReplayError:
+    return ReplayError(
+        f"Run {id!r} has been suspended {MOST_SUSPENSIONS:,} times, and each wake replays all that "
+        "came before. Have a long loop start its successor with bus.start() and return, and then "
+        "retry this run."
+    )
+
+
+def refuse_runs(storage: Storage, endpoint: Endpoint, consumer: Consumer) -> None:
+    """Keep runs from a handler that is no workflow, which would never end them.
+
+    A host that lacks the handler cannot tell, and a deploy may take the `Flow` away.
+    """
+    inner = consumer.attempt
+
+    async def refuse(claim: Claim) -> Outcome:
+        id = run_id(claim, endpoint)
+        error = WiringError(
+            f"Run {id!r} is for {endpoint.handler.where}, which is not a workflow. Give it a "
+            "`flow: Flow` parameter and retry the run, or use bus.send()."
+        )
+        try:
+            await storage.update(id, partial(transitions.halt, seq=claim.seq, error=error))
+        except NotFoundError:
+            pass
+        except asyncio.CancelledError:
+            return Ended.ABANDONED
+        except Exception as trouble:
+            storage.worker.troubled(trouble)
+            return PutOff(storage.store.poll_interval)
+        return Dead(error)
+
+    consumer.attempt = lambda claim, completion: (
+        refuse(claim) if claim.meta.startswith(MARK) else inner(claim, completion)
+    )
+
+
 class Runner:
     def __init__(self, watch: Watch, endpoint: Endpoint, consumer: Consumer) -> None:
         self._watch = watch
@@ -135,15 +177,14 @@ class Runner:
 
     async def _load(self, claim: Claim, completion: Settlement) -> Execution | None:
         storage, id = self._storage, run_id(claim, self.endpoint)
-        snapshot = await storage.find(id)
+        snapshot, is_marked = await storage.find(id), claim.meta.startswith(MARK)
         if snapshot is None:  # It was sent or published, and not started.
-            marks = (MARK, f"{claim.seq} ", f"{claim.seq}!")
-            if claim.fence > 1 and await storage.store.fetch(SQL.under, *marks):
+            if is_marked:
                 raise _PrunedError(
                     f"Run {id!r} has been pruned, so a replay would repeat its steps. "
                     "Discard this dead letter, and start a new run if one is wanted."
                 )
-            parcel = Parcel(*claim[6:12])
+            parcel = marked(Parcel(*claim[6:12]))
             where = (claim.address, self.consumer.destination, self.consumer.lane.queue.name)
             change = transitions.create(NewDelivery(parcel, *where), id, storage.clock.time())
             change.state.seq = claim.seq
@@ -153,6 +194,8 @@ class Runner:
         state = execution.state
         if snapshot.status in ("completed", "cancelled") or state.seq not in (None, claim.seq):
             return None  # The same id gives the same run.
+        if not is_marked:  # After the record, or a crash between the two would look like pruning.
+            await storage.store.execute(SQL.mark, claim.seq, marked(Parcel(*claim[6:12])).meta)
         execution.journal.absorb(await storage.history(snapshot))
         if snapshot.status == "failed":  # Its dead letter was replayed.
             await execution.prepare(transitions.reopen)
@@ -175,6 +218,8 @@ class Runner:
         if isinstance(outcome, Ended):
             return outcome
         if isinstance(execution.stop, Suspended):
+            if execution.state.suspensions >= MOST_SUSPENSIONS and execution.state.ending is None:
+                return Dead(_too_long(execution.id))
             return execution.stop
         if isinstance(execution.stop, ReplayError | EncodingError):
             return Dead(execution.stop)

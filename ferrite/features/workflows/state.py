@@ -110,6 +110,8 @@ class State:
     #: Numbers its signals, groups and polls.
     counter: int = 0
     frames: int = 0
+    #: Since it began, or was last retried.
+    suspensions: int = 0
     waits: list[Wait] = field(default_factory=list)
     groups: dict[int, Group] = field(default_factory=dict)
     polls: dict[int, Poll] = field(default_factory=dict)

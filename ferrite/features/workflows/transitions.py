@@ -12,6 +12,7 @@ from ferrite.contracts.options import NO_OPTIONS
 from ferrite.contracts.runs import RunStatus
 from ferrite.contracts.writes import NewDelivery
 from ferrite.features.workflows.notes import note
+from ferrite.features.workflows.raised import Raised
 from ferrite.features.workflows.state import COMMAND, Change, Ending, Entry, Group, State
 
 
@@ -66,6 +67,13 @@ def finish(change: Change, status: RunStatus) -> None:
     _tell_parent(change)
 
 
+def halt(change: Change, seq: int, error: BaseException) -> None:
+    """Fail the run where it stands, if that delivery is its own and has been given up unrun."""
+    if not change.finished and change.state.seq in (None, seq):
+        change.state.seq, change.state.halted = seq, Raised.of(error)
+        finish(change, "failed")
+
+
 def reopen(change: Change) -> None:
     """Let a failed run go on: with its undoing if that was cut short, and otherwise its work."""
     state = change.state
@@ -74,6 +82,7 @@ def reopen(change: Change) -> None:
         state.ending = None
     if state.deadline is not None and state.deadline <= change.now:
         state.deadline = None  # Or the retry would be cancelled on the spot.
+    state.suspensions = 0
     change.status, state.halted = "undoing" if state.ending else "running", None
 
 

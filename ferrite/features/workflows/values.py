@@ -7,6 +7,7 @@ from ferrite.contracts.errors import EncodingError, WiringError
 from ferrite.contracts.messages import Command, Message, require_kind, wire_names
 from ferrite.contracts.writes import NewDelivery
 from ferrite.durability.parcels import Packer, naming_fix
+from ferrite.features.workflows.marks import marked
 from ferrite.features.workflows.raised import subclasses
 from ferrite.features.workflows.storage import Storage
 
@@ -63,6 +64,6 @@ async def first_delivery(storage: Storage, envelope: Envelope, call: str) -> New
         raise storage.dispatcher.registry.no_handler(kind)
     storage.dispatcher.prepare(envelope)
     now, target = storage.clock.time(), targets[0]
-    parcel = outbox._parcel(envelope)
+    parcel = marked(outbox._parcel(envelope))
     due = envelope.options.due(now)
     return NewDelivery(parcel, target.address, target.destination, target.queue, due)

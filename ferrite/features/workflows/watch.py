@@ -13,8 +13,6 @@ from ferrite.dispatch.lanes import cancel, spawn
 from ferrite.durability.jobs import Consumer, StoredJob
 from ferrite.features.workflows import transitions
 from ferrite.features.workflows.execution import Execution
-from ferrite.features.workflows.raised import Raised
-from ferrite.features.workflows.state import Change
 from ferrite.features.workflows.storage import Storage
 
 
@@ -80,13 +78,7 @@ class Watch(Part):
 
     async def _halt(self, id: str, seq: int, error: BaseException) -> None:
         with suppress(NotFoundError, StoreError):  # The dead letter is there to be seen.
-            await self.storage.update(id, partial(_halt, seq, Raised.of(error)))
-
-
-def _halt(seq: int, raised: Raised, change: Change) -> None:
-    if not change.finished and change.state.seq in (None, seq):
-        change.state.seq, change.state.halted = seq, raised
-        transitions.finish(change, "failed")
+            await self.storage.update(id, partial(transitions.halt, seq=seq, error=error))
 
 
 async def _refresh(execution: Execution) -> None:
