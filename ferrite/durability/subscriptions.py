@@ -131,8 +131,13 @@ class Subscriptions:
             await asyncio.sleep(0.25)  # If the clock has jumped, live hosts are declaring theirs.
             for address in unseen:
                 await self._retire(address, cutoff)
+        # A transaction that was open, an attempt that was running or a replay can come after it.
+        for (address,) in await self._store.fetch(_SQL.stragglers):
+            if count := await self._bury(address):
+                log.warning("The retired subscription %r has %d new dead letters", address, count)
 
     async def _retire(self, address: str, unless_seen_after: float) -> int:
+        await self._store.execute(_SQL.remember, address, self._clock.time())
         if not await self._store.execute(_SQL.remove, address, unless_seen_after):
             return 0
         await self.refresh()

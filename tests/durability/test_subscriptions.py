@@ -153,3 +153,40 @@ async def test_a_subscription_that_no_host_declares_for_an_hour_is_retired(datab
         [letter] = await until(one.dead_letters.list)
         assert letter.destination == "gone"
         assert await addresses(one) == ["kit.written one", "kit.written two"]
+
+
+async def test_what_commits_after_a_retirement_becomes_a_dead_letter_by_itself(pg):
+    clock, heard = ManualClock(), []
+    gone = pg.builder().clock(clock).handler(listener(heard), name="gone")
+    await declare(gone)
+    async with pg.builder().clock(clock).build() as host:
+        connection = await pg.connect()
+        async with connection.transaction():
+            await host.bus.publish(Written("late"), transaction=connection)
+            await host.bus.publish(Written("keyed"), key="k", transaction=connection)
+            assert await host.subscriptions.retire("kit.written gone") == 0
+        await connection.close()
+        await clock.advance(30)
+        letters = await until(host.dead_letters.list)
+        assert [each.error_type for each in letters] == ["SubscriptionRetired"] * 2
+
+
+async def test_a_replay_to_a_retired_subscription_is_dead_again_unless_that_is_back(database):
+    clock, heard = ManualClock(), []
+
+    def subscriber(name):
+        return database.builder().clock(clock).handler(listener(heard), name=name)
+
+    await declare(subscriber("gone"))
+    await declare(subscriber("back"))
+    async with database.builder().clock(clock).build() as host:
+        await host.bus.publish(Written("a"))
+        for name in ("gone", "back"):
+            await host.subscriptions.retire(f"kit.written {name}")
+        await declare(subscriber("back"))
+        assert await host.dead_letters.replay_all() == 2
+        await clock.advance(30)
+        assert [each.destination for each in await until(host.dead_letters.list)] == ["gone"]
+    async with subscriber("back").build() as host:
+        await host.bus.wait_until_settled(10)
+    assert heard == ["a"]

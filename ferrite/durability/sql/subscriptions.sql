@@ -17,6 +17,19 @@ SET destination = excluded.destination, queue = excluded.queue, identity = exclu
 -- name: touch
 UPDATE ferrite.subscriptions SET seen_at = $2 WHERE address = ANY($1::text[]) AND seen_at < $2;
 
+-- name: remember
+-- Deliveries have addresses of many kinds, and only this tells which were once subscriptions.
+INSERT INTO ferrite.records (kind, id, version, status, body, updated_at)
+VALUES ('retired subscription', $1, 1, '', '', $2) ON CONFLICT DO NOTHING;
+
+-- name: stragglers
+-- The retired addresses that have work. What is due later, or behind a key, is found once it is
+-- ready. With min(), each address costs one probe of an index, however large the backlog.
+SELECT id FROM ferrite.records AS retired
+WHERE kind = 'retired subscription'
+  AND id = (SELECT min(address) FROM ferrite.deliveries WHERE state = 'ready' AND address >= retired.id)
+  AND NOT EXISTS (SELECT 1 FROM ferrite.subscriptions WHERE address = retired.id);
+
 -- name: remove
 DELETE FROM ferrite.subscriptions WHERE address = $1 AND seen_at <= $2 RETURNING address;
 
@@ -30,6 +43,7 @@ SET state = 'dead', holds_key = false, lease_until = NULL, fence = fence + 1,
 WHERE seq IN (
     SELECT seq FROM ferrite.deliveries AS own
     WHERE address = $1 AND (state <> 'dead' OR holds_key)
+      AND NOT EXISTS (SELECT 1 FROM ferrite.subscriptions WHERE address = $1)
       AND (lease_until IS NULL OR (lease_until < ferrite.now() AND NOT EXISTS (
           SELECT 1 FROM ferrite.renewals AS r
           WHERE r.seq = own.seq AND r.fence = own.fence AND r.lease_until >= ferrite.now()
