@@ -3,12 +3,16 @@
 import asyncio
 from collections.abc import Mapping, Sequence
 
+from tenacity import wait_exponential
+
 from ferrite.contracts.lifetime import Part
 from ferrite.contracts.messages import wire_names
 from ferrite.contracts.store import Claim
+from ferrite.contracts.transport import UnroutableError
 from ferrite.contracts.writes import Settlement
 from ferrite.dispatch.lanes import Lane, Queue
 from ferrite.dispatch.outcomes import DONE, Ended, Outcome, PutOff, after_failure
+from ferrite.dispatch.retry import Retry
 from ferrite.durability.jobs import Consumer
 from ferrite.durability.outbox import StoreOutbox
 from ferrite.durability.subscriptions import Subscription
@@ -20,6 +24,11 @@ IN_FLIGHT = 256
 # Seconds until an unconfirmed delivery is handed back, for a host that can reach the broker.
 _PATIENCE = 10.0
 _PATIENCE_WHEN_STOPPING = 2.0
+#: A listener may be deployed after its sender, so a message waits about a day for a queue. Each
+#: pause is a quarter of the wait so far, up to five minutes, which keeps a large backlog cheap.
+AWAIT_A_QUEUE = Retry(
+    attempts=315, wait=wait_exponential(multiplier=0.5, exp_base=1.25, max=300), on=UnroutableError
+)
 
 
 class Relay(Part):

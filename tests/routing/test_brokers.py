@@ -6,7 +6,10 @@ from dataclasses import dataclass
 
 import pytest
 
-from ferrite import Event, Publish, Retry, Saga, Send, UnroutableError, WiringError
+from ferrite import CircuitBreaker, Event, Publish, Retry, Saga, Send, UnroutableError, WiringError
+from ferrite.dispatch.retry import next_delay
+from ferrite.routing.relay import AWAIT_A_QUEUE
+from ferrite.testing import ManualClock
 
 from .conftest import Memory
 from .kit import Charge, Heard, Placed, Ship, until
@@ -40,6 +43,49 @@ async def test_an_exchange_gives_a_queue_only_the_types_that_it_handles(broker):
         assert await until(lambda: heard) == [LoggedIn("ada")]
         assert await shop.dead_letters.list() == await receiver.dead_letters.list() == []
     assert local.numbers == [1]
+
+
+async def test_messages_wait_in_order_for_a_listener_that_is_deployed_later(broker):
+    heard, clock = Heard(), ManualClock()
+    builder = broker.app("shop").clock(clock).retry(Retry(attempts=2))
+    async with builder.publish(Placed).durably_to(broker.exchange).build() as shop:
+        for number in range(3):
+            await shop.bus.publish(Placed(number), key="k")
+        for _ in range(12):
+            await shop.bus.wait_until_settled(10)
+            await clock.advance(5)
+        assert await shop.dead_letters.list() == []
+        async with broker.storeless().handler(heard.placed).listen(broker.uri).build():
+            await shop.bus.wait_until_settled(10)
+            await clock.advance(15)
+            assert await heard.reaches(3) == [0, 1, 2]
+
+
+def test_a_message_waits_about_a_day_for_a_queue():
+    delays = [next_delay([AWAIT_A_QUEUE], UnroutableError(), n) for n in range(1, 1000)]
+    assert round(sum(filter(None, delays)) / 3600) == 24
+
+
+async def test_a_breaker_on_a_routes_queue_holds_its_messages_with_no_attempt_used(broker):
+    heard, clock = Heard(), ManualClock()
+    builder = broker.app("shop").clock(clock)
+    builder.queue(broker.exchange, concurrency=1, breaker=CircuitBreaker(minimum=2, pause=30))
+    builder.publish(Placed).durably_to(broker.exchange, retry=Retry(2, wait=1))
+
+    async def after(seconds):
+        await clock.advance(seconds)
+        await shop.bus.wait_until_settled(10)
+        return (await shop.health()).checks[f"circuit breaker of queue {broker.exchange}"].detail
+
+    async with builder.build() as shop:
+        for number in range(5):
+            await shop.bus.publish(Placed(number))
+        assert [await after(seconds) for seconds in (0, 30, 30, 30)] == ["open"] * 4
+        async with broker.storeless().handler(heard.placed).listen(broker.uri).build():
+            assert await after(30) == "closed"
+            await after(3600)
+            assert sorted(await heard.reaches(5)) == [0, 1, 2, 3, 4]
+        assert await shop.dead_letters.list() == []
 
 
 async def test_an_unroutable_message_is_retried_then_dead_and_can_be_replayed(broker):
