@@ -1,42 +1,69 @@
 """Finding where a decoded value differs from the one that was encoded."""
 
-from collections.abc import Mapping
+import marshal
+from collections import deque
+from collections.abc import Callable, Mapping
 from dataclasses import fields, is_dataclass
 from datetime import datetime
+from functools import lru_cache
 from typing import Any
 
 from pydantic import BaseModel
 
-_SCALARS = frozenset({str, int, bool, bytes, type(None)})
+_SCALARS = frozenset({str, int, float, bool, bytes, type(None)})
+_COLLECTIONS = (list, tuple, deque, set, frozenset, Mapping)
 
 
 def difference(sent: Any, back: Any) -> str | None:
-    """None if they are equal. Otherwise the path to the first change, and what it is."""
+    """None if they are equal. Otherwise the path to the first change, and what it is.
+
+    A class may leave fields out of `==`, or have none. So it is compared field by field, and `==`
+    on a collection is believed only if that holds nothing but built-in types.
+    """
     if type(sent) in _SCALARS and sent == back:
         return None
-    if (attributes := _attributes(sent)) is not None:
-        # Field by field, since the class may leave some out of `==`, or have none.
+    if isinstance(sent, BaseModel) or _fields(type(sent)) is not None:
         if type(sent) is not type(back):
             return _changed(sent, back)
-        return _first(attributes, _attributes(back) or {}, ".{}")
-    if _same(sent, back):
+        return _first(_attributes(sent), _attributes(back), ".{}")
+    if not isinstance(sent, _COLLECTIONS):
+        return None if _same(sent, back) else _changed(sent, back)
+    equal = sent == back
+    if equal and _is_built_in(sent):
         return None
     if isinstance(sent, Mapping) and isinstance(back, Mapping):
         if sent.keys() != back.keys():
             return " would come back with other keys"
         return _first(sent, back, "[{!r}]")
-    if isinstance(sent, list | tuple) and type(sent) is type(back) and len(sent) == len(back):
+    if isinstance(sent, set | frozenset):
+        if equal:
+            return _first({each: each for each in sent}, {each: each for each in back}, "{{...}}")
+    elif equal or (type(sent) is type(back) and len(sent) == len(back)):
         return _first(dict(enumerate(sent)), dict(enumerate(back)), "[{}]")
     return _changed(sent, back)
 
 
-def _attributes(value: Any) -> Mapping[str, Any] | None:
-    if is_dataclass(value) and not isinstance(value, type):
-        return {field.name: getattr(value, field.name, None) for field in fields(value)}
-    if isinstance(value, BaseModel):
-        declared = {name: getattr(value, name, None) for name in type(value).model_fields}
-        return declared | (value.model_extra or {}) | (value.__pydantic_private__ or {})
-    return None
+def _is_built_in(value: Any) -> bool:
+    try:
+        marshal.dumps(value)  # It takes only those, and is far faster than a loop here.
+    except ValueError:
+        return False
+    return True
+
+
+def _read_fields(kind: type) -> tuple[str, ...] | None:
+    return tuple(field.name for field in fields(kind)) if is_dataclass(kind) else None
+
+
+_fields: Callable[[type], tuple[str, ...] | None] = lru_cache(1024)(_read_fields)
+
+
+def _attributes(value: Any) -> Mapping[str, Any]:
+    if (names := _fields(type(value))) is not None:
+        return {name: getattr(value, name, None) for name in names}
+    # Not getattr, which warns of a deprecated field.
+    declared = {name: vars(value).get(name) for name in type(value).model_fields}
+    return declared | (value.model_extra or {}) | (value.__pydantic_private__ or {})
 
 
 def _same(sent: Any, back: Any) -> bool:

@@ -3,6 +3,7 @@
 import json
 import math
 import re
+from collections import deque
 from dataclasses import dataclass, field, make_dataclass
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
@@ -138,6 +139,35 @@ def test_fields_that_would_be_left_out_are_refused():
     for message in (Excluded(token="set"), late):
         with pytest.raises(EncodingError, match=r"\.token"):
             round_trip(message)
+
+
+@dataclass(frozen=True)
+class Account:
+    id: int
+    password: SecretStr = field(compare=False)
+
+
+@pytest.mark.parametrize(
+    ("annotation", "hold"),
+    [
+        (list[Account], lambda each: [each]),
+        (deque[Account], lambda each: deque([each])),
+        (frozenset[Account], lambda each: frozenset([each])),
+        (dict[str, tuple[Account, ...]], lambda each: {"a": (each,)}),
+    ],
+)
+def test_a_change_that_equality_overlooks_is_refused_inside_a_collection(holder, annotation, hold):
+    with pytest.raises(EncodingError, match=r"\.password, a SecretStr") as refused:
+        round_trip(holder(annotation)(value=hold(Account(1, SecretStr("hunter2")))))
+    assert "hunter2" not in str(refused.value)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_deprecated_field_is_sent_with_no_warning():
+    class Order(BaseModel):
+        old: int = Field(deprecated=True)
+
+    assert round_trip(Order(old=1)) == Order(old=1)
 
 
 def test_a_wrongly_typed_field_is_refused():
