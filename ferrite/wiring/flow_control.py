@@ -1,10 +1,13 @@
 """Wiring pauses, capabilities, breakers, limits and batches to the worker."""
 
+from collections.abc import Sequence
+from types import NoneType
+
 from ferrite.contracts.envelope import Envelope
 from ferrite.contracts.lifetime import Part
 from ferrite.contracts.messages import Event
 from ferrite.dispatch.chain import Endpoint, Handler
-from ferrite.dispatch.injection import FromEnvelope, Provider
+from ferrite.dispatch.injection import Argument, FromEnvelope, Provider
 from ferrite.durability.heartbeat import Heartbeat
 from ferrite.durability.jobs import Consumer
 from ferrite.durability.runtime import Durability
@@ -15,7 +18,8 @@ from ferrite.features.flow_control.placement import Placement
 from ferrite.features.flow_control.queues import Queues
 from ferrite.features.flow_control.settings import Batch
 from ferrite.wiring.annotations import has_field, show
-from ferrite.wiring.assembly import ADD_A_STORE, Assembly
+from ferrite.wiring.assembly import ADD_A_STORE, ENVELOPE, Assembly
+from ferrite.wiring.signatures import read_signature
 
 
 def offer_envelopes(assembly: Assembly) -> None:
@@ -51,8 +55,9 @@ class FlowControl:
         self._batchers: dict[Handler, Batcher] = {}
         for handler, spec in assembly.specs.items():
             if handler in assembly.batched:
+                batch, blind = spec.batch or Batch(), _ignores_headers(handler)
                 self._batchers[handler] = Batcher(
-                    assembly.dispatcher, durability, spec.batch or Batch(), handler.lane
+                    assembly.dispatcher, durability, batch, handler.lane, blind
                 )
         durability.handlers.adapters.append(self._adapt)
 
@@ -72,6 +77,27 @@ class FlowControl:
         if spec.requires:
             self.placement.require(consumer.addresses, spec.requires)
         return consumer
+
+
+def _ignores_headers(handler: Handler) -> bool:
+    """Whether it can neither read a batch's headers nor pass them on to a cascade."""
+    returns = read_signature(handler.fn, []).returns
+    return returns in (None, NoneType) and not _reads_envelope(handler.arguments)
+
+
+def _reads_envelope(arguments: Sequence[Argument]) -> bool:
+    for each in arguments:
+        if isinstance(each.source, Provider):
+            if _reads_envelope(each.source.arguments):
+                return True
+        # The store's connection is made from ENVELOPE, and list[Envelope] has each event's own.
+        elif (
+            isinstance(each.source, FromEnvelope)
+            and each is not ENVELOPE
+            and each.source.read is not envelopes_of
+        ):
+            return True
+    return False
 
 
 def _check_durable(assembly: Assembly, handler: Handler) -> None:

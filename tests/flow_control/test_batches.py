@@ -147,6 +147,71 @@ async def test_a_batch_never_mixes_headers_and_offers_each_envelope(database):
     assert sorted(batches) == [("a", ["0", "2"]), ("b", ["1", "3"])]
 
 
+async def publish_with_request_ids(builder, count):
+    async with started(builder, consume=False) as host:
+        for n in range(count):
+            await host.bus.publish(Seen(n), headers={"tenant": "ab"[n % 2], "request": str(n)})
+    async with host:
+        await host.bus.wait_until_settled(timeout=20)
+
+
+async def test_headers_do_not_split_the_batches_of_a_handler_that_cannot_see_them(database):
+    batches = []
+
+    async def take(events: list[Seen], db: database.Connection, each: list[Envelope]) -> None:
+        batches.append([envelope.headers["request"] for envelope in each])
+
+    async def for_commands(envelope: Envelope, call_next):
+        return await call_next(envelope)
+
+    builder = database.builder().middleware(for_commands, only=Job)
+    await publish_with_request_ids(builder.handler(take, batch=Batch(4, wait=30)), 4)
+    assert batches == [["0", "1", "2", "3"]]
+
+
+@pytest.mark.parametrize("way", ["provider", "middleware", "cascade"])
+@pytest.mark.parametrize("by", [None, "tenant"])
+async def test_by_names_the_headers_that_a_batch_agrees_on_and_has(database, way, by):
+    seen = []
+
+    def provider(headers: Headers) -> dict:
+        return dict(headers)
+
+    async def provided(events: list[Seen], headers: dict) -> None:
+        seen.append(headers)
+
+    async def middleware(envelope: Envelope, call_next):
+        seen.append(dict(envelope.headers))
+        return await call_next(envelope)
+
+    async def blind(events: list[Seen]) -> None: ...
+
+    async def cascading(events: list[Seen]):
+        return Send(Job(0))
+
+    async def follow(job: Job, headers: Headers) -> None:
+        seen.append(dict(headers))
+
+    builder = database.builder().provider(provider).handler(follow)
+    if way == "middleware":
+        builder.middleware(middleware, only=Seen)
+    handler = {"provider": provided, "middleware": blind, "cascade": cascading}[way]
+    builder.handler(handler, batch=Batch(2, wait=30 if by else 0.05, by=by))
+    await publish_with_request_ids(builder, 4)
+    apart = [{"tenant": "ab"[n % 2], "request": str(n)} for n in (0, 2, 1, 3)]
+    assert sorted(seen, key=str) == sorted(
+        [{"tenant": "a"}, {"tenant": "b"}] if by else apart, key=str
+    )
+
+
+async def test_a_header_that_defeats_batching_is_named_once(database, caplog):
+    async def take(events: list[Seen], headers: Headers) -> None: ...
+
+    await publish_with_request_ids(database.builder().handler(take, batch=Batch(2, wait=30)), 16)
+    [warning] = [each for each in caplog.messages if "Batch(by=" in each]
+    assert "'request'" in warning
+
+
 async def test_a_batch_takes_one_slot_of_its_queue(database):
     running, peaks = [], []
 

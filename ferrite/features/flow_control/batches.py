@@ -2,8 +2,9 @@
 
 import asyncio
 import copy
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from types import MappingProxyType
 from typing import Any
 
 from ferrite.contracts.clock import seconds
@@ -28,6 +29,8 @@ _BATCHES_HELD = 4
 _TEST_WAIT = 0.1
 # These differ from message to message, and say nothing of whose the message is.
 _TRACE_HEADERS = ("traceparent", "tracestate")
+# So many batches gathering at once suggest a header that differs for each message.
+_SCATTERED = 50
 
 
 @dataclass(slots=True)
@@ -56,12 +59,20 @@ class Batcher(Part):
     """Gathers one handler's deliveries."""
 
     def __init__(
-        self, dispatcher: Dispatcher, durability: Durability, settings: Batch, lane: Lane
+        self,
+        dispatcher: Dispatcher,
+        durability: Durability,
+        settings: Batch,
+        lane: Lane,
+        ignores_headers: bool,
     ) -> None:
         self._dispatcher = dispatcher
         self._worker = durability.worker
         self._durability = durability
         self._size = settings.size
+        self._by = settings.by
+        self._ignores_headers = ignores_headers
+        self._may_warn = settings.by is None
         self._wait = seconds(settings.wait, "wait")
         if self._worker.clock.manual:
             self._wait = min(self._wait, _TEST_WAIT)
@@ -74,6 +85,7 @@ class Batcher(Part):
         whole, worker = copy.copy(endpoint), self._worker
         whole.direct, whole.chain = None, _completing(endpoint.chain)
         middleware = tuple(endpoint.middleware)
+        by = () if self._ignores_headers and not middleware else self._by
 
         async def attempt(claim: Claim, completion: Settlement) -> Outcome:
             try:
@@ -81,14 +93,17 @@ class Batcher(Part):
             except EncodingError as error:
                 return Dead(error)
             # Providers and middleware see one envelope, so no batch may mix two tenants' headers.
-            group: Hashable = middleware, envelope.origin, frozenset(_headers(envelope).items())
+            headers = _headers(envelope, by)
+            group: Hashable = middleware, envelope.origin, frozenset(headers.items())
             alone = claim.lapses >= SUSPECT
             if alone:
                 group = claim.seq
             loop = asyncio.get_running_loop()
             if group not in self._gathering:
-                job = BatchJob(self._dispatcher, self._durability, whole, consumer)
+                job = BatchJob(self._dispatcher, self._durability, whole, consumer, headers)
                 self._gathering[group] = job, loop.call_later(self._wait, self._cut, group)
+                if self._may_warn:
+                    self._warn_if_scattered(job)
             members = self._gathering[group][0].members
             members.append(member := Member(claim, completion, envelope, loop.create_future()))
             if alone or len(members) >= self._size or not worker.consuming:
@@ -98,6 +113,15 @@ class Batcher(Part):
             return await member.outcome
 
         return replace(consumer, lane=self._lane, transactional=False, attempt=attempt)
+
+    def _warn_if_scattered(self, job: "BatchJob") -> None:
+        if len(self._gathering) < min(_SCATTERED, self._lane.concurrency):
+            return
+        others = (other.headers.items() for other, _ in self._gathering.values())
+        if differing := {name for each in others for name, _ in each ^ job.headers.items()}:
+            self._may_warn = False
+            text = "%s gets small batches, since its events differ in the headers %r. Name those "
+            log.warning(text + "that matter to it with Batch(by=[...]).", job, sorted(differing))
 
     def _is_all_held(self) -> bool:
         return sum(len(job.members) for job, _ in self._gathering.values()) >= self._lane.running
@@ -120,13 +144,20 @@ class Batcher(Part):
 
 class BatchJob:
     def __init__(
-        self, dispatcher: Dispatcher, durability: Durability, endpoint: Endpoint, consumer: Consumer
+        self,
+        dispatcher: Dispatcher,
+        durability: Durability,
+        endpoint: Endpoint,
+        consumer: Consumer,
+        headers: dict[str, str],
     ) -> None:
         self._dispatcher = dispatcher
         self._worker = durability.worker
         self._unpack = durability.packer.unpack
         self._endpoint = endpoint
         self.consumer = consumer
+        #: Those that its members agree on.
+        self.headers = MappingProxyType(headers)
         self.members: list[Member] = []
 
     async def run(self) -> None:
@@ -145,7 +176,7 @@ class BatchJob:
         first = members[0]
         outcome = await self._dispatcher.attempt(
             self._endpoint,
-            _envelope(members),
+            _envelope(members, self.headers),
             max(each.claim.attempts for each in members),
             first.claim.failures,
             first.completion,
@@ -181,15 +212,17 @@ def _end(members: Sequence[Member], outcome: Outcome) -> None:
             member.outcome.set_result(outcome)
 
 
-def _headers(envelope: Envelope) -> dict[str, str]:
-    return {name: text for name, text in envelope.headers.items() if name not in _TRACE_HEADERS}
+def _headers(envelope: Envelope, by: Iterable[str] | None) -> dict[str, str]:
+    given = envelope.headers
+    names = (name for name in given if name not in _TRACE_HEADERS) if by is None else by
+    return {name: given[name] for name in names if name in given}
 
 
-def _envelope(members: Sequence[Member]) -> Envelope:
-    """The batch goes by its first member's ids and headers."""
+def _envelope(members: Sequence[Member], headers: Mapping[str, str]) -> Envelope:
+    """The batch goes by its first member's ids."""
     envelope = for_attempt(members[0].envelope, 1)
     envelope.message = events = Events(each.envelope.message for each in members)
-    envelope.options = NO_OPTIONS
+    envelope.options, envelope.headers = NO_OPTIONS, headers
     events.members = members
     return envelope
 

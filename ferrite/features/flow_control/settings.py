@@ -1,12 +1,12 @@
 """What an application passes to the builder to ask for a limit, a breaker or batches."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import Any
 from uuid import UUID
 
 from ferrite.contracts.clock import Duration, seconds
-from ferrite.contracts.options import at_least_one, checked_key
+from ferrite.contracts.options import at_least_one, checked_key, identifiers
 from ferrite.dispatch.retry import Retry
 
 #: The name of a field of the message, or a function of the message.
@@ -75,11 +75,18 @@ class CircuitBreaker:
 
 @dataclass(frozen=True)
 class Batch:
-    """A batch starts once it has `size` events, or its first has waited for `wait`."""
+    """A batch starts once it has `size` events, or its first has waited for `wait`.
+
+    `by` names the headers that a batch's events must agree on, and the batch has only those. By
+    default it is all of them, unless the handler has no way to read them or pass them on.
+    """
 
     size: int = 100
     wait: Duration = 0.05
+    by: str | Collection[str] | None = None
 
     def __post_init__(self) -> None:
         at_least_one(self.size, "size")
         seconds(self.wait, "wait")
+        if self.by is not None:
+            object.__setattr__(self, "by", identifiers(self.by, "A header's name"))
