@@ -302,3 +302,21 @@ async def test_a_retried_run_does_not_hear_an_event_twice(database):
         await host.after()
         await host.bus.publish(Packed("b", 1))
         assert await run.result(5) == ["a", "b"]
+
+
+async def test_a_halted_run_leaves_no_lasting_listener_and_misses_no_event(database, monkeypatch):
+    monkeypatch.setattr("ferrite.features.workflows.runner.MOST_SUSPENSIONS", 0)
+
+    async def go(command: Go, flow: Flow):
+        return (await flow.wait_for("packed", Packed, key=1)).tracking
+
+    async with running(database, go, more=lambda b: b.wake_on(Packed, key="order")) as host:
+        run = await host.bus.start(Go())
+        await host.after()
+        assert await run.status() == "failed"
+        assert await database.query("SELECT id FROM ferrite.records WHERE expires_at IS NULL") == []
+        await host.bus.publish(Packed("a", 1))
+        await host.after()
+        monkeypatch.undo()
+        await run.retry()
+        assert await run.result(5) == "a"

@@ -61,10 +61,16 @@ def finish(change: Change, status: RunStatus) -> None:
     if state.ending is not None:  # A completed run's record says it all, and saves the row.
         change.record(status, reason=state.ending.reason)
     _abandon(change)
+    stop_listening(change)
+    _tell_parent(change)
+
+
+def stop_listening(change: Change) -> None:
+    """A retried run listens anew, and then hears what it missed."""
+    state = change.state
     for topic in state.topics:
         change.writes.append(note("unlisten", topic, nonce=state.nonce, version=change.version))
     state.topics = []
-    _tell_parent(change)
 
 
 def halt(change: Change, seq: int, error: BaseException) -> None:
