@@ -4,6 +4,7 @@ import json
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator
 
+from ferrite._phrases import counted
 from ferrite.admin.source import Source
 from ferrite.admin.views import HostInfo, Minute, QueueInfo, Status
 from ferrite.contracts.clock import instant
@@ -115,6 +116,6 @@ def _problems(queue: QueueInfo, depth: Depth | None, served: set[str]) -> Iterat
         for address in sorted(depth.ready.keys() - served):
             count = depth.ready[address]
             yield f"{name} has {count:,} for {address!r}, which no live host handles."
-    if count := queue.dead_letters:
+    if queue.dead_letters:
         keys = f", and {queue.behind_keys:,} waiting behind keys" if queue.behind_keys else ""
-        yield f"{name} has {count:,} dead letter{'s' * (count != 1)}{keys}."
+        yield f"{name} has {counted(queue.dead_letters, 'dead letter')}{keys}."

@@ -23,6 +23,7 @@ from ferrite.features.sagas.saga import Saga
 from ferrite.features.workflows.flow import Flow
 from ferrite.routing.amqp_names import sources
 from ferrite.wiring.annotations import alternatives, class_of
+from ferrite.wiring.durable import named_classes
 from ferrite.wiring.host import Host
 from ferrite.wiring.signatures import read_signature
 
@@ -63,11 +64,10 @@ class Wiring:
         types = {*self.assembly.message_types()}
         types.update(kind for kinds in self._declared.values() for kind in kinds)
         known = {name for kind in types for name in wire_names(kind)}
-        # A subscriber or route of a base class takes each named subclass. Of two with one name the
-        # later is in use, since dataclass(slots=True) leaves the first behind.
+        # A subscriber or route of a base class takes each named subclass.
         taken = (kind for each in self.assembly.specs for kind in each.takes)
         bases = [kind for kind in (*taken, *self.assembly.routed) if issubclass(kind, Event)]
-        found = {wire_names(k)[0]: k for base in bases for k in _descendants(base) if wire_names(k)}
+        found = {wire_names(k)[0]: k for base in bases for k in named_classes(base)}
         return types | {kind for name, kind in found.items() if name not in known}
 
     def manifest(self, application: str) -> Manifest:
@@ -165,9 +165,3 @@ def _names(types: set[type]) -> dict[type, str]:
         for kind, name in short.items()
     }
     return dict(sorted(names.items(), key=lambda item: item[1]))
-
-
-def _descendants(kind: Any) -> Iterator[type]:
-    for child in kind.__subclasses__():
-        yield child
-        yield from _descendants(child)

@@ -4,9 +4,10 @@ import importlib
 import os
 import sys
 import traceback
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Iterator
 from contextlib import AsyncExitStack, contextmanager, redirect_stdout
 from functools import reduce
+from inspect import iscoroutinefunction
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
@@ -39,6 +40,7 @@ def load(path: str) -> "Host":
     from ferrite.contracts.errors import WiringError
     from ferrite.wiring.builder import Builder
     from ferrite.wiring.host import Host
+    from ferrite.wiring.signatures import accepts
 
     module, _, attribute = path.partition(":")
     if not all(part.isidentifier() for part in (*module.split("."), *attribute.split("."))):
@@ -52,8 +54,8 @@ def load(path: str) -> "Host":
         # What the application prints must not end up in a manifest.
         with redirect_stdout(sys.stderr):
             found: Any = reduce(getattr, attribute.split("."), importlib.import_module(module))
-            if callable(found) and not isinstance(found, type):
-                found = found() if _takes_nothing(found) else found
+            if accepts(found) and not (isinstance(found, type) or iscoroutinefunction(found)):
+                found = found()
             found = found.build() if isinstance(found, Builder) else found
     except WiringError:
         raise
@@ -67,16 +69,6 @@ def load(path: str) -> "Host":
             "without parameters that returns one."
         )
     return found
-
-
-def _takes_nothing(fn: Callable[..., Any]) -> bool:
-    import inspect
-
-    try:
-        inspect.signature(fn).bind()
-    except (TypeError, ValueError):
-        return False
-    return not inspect.iscoroutinefunction(fn)
 
 
 def _place(error: Exception) -> str:

@@ -5,9 +5,10 @@ from typing import TYPE_CHECKING
 
 import click
 
+from ferrite._phrases import counted
 from ferrite.cli.application import app, load, name_of, named
 from ferrite.cli.failures import Exit, Failure
-from ferrite.cli.output import as_json, counted, print_json, printable, report, say
+from ferrite.cli.output import as_json, print_json, printable, report, say
 
 if TYPE_CHECKING:
     from ferrite.catalog import Manifest

@@ -6,10 +6,11 @@ from typing import Any
 
 import click
 
+from ferrite._phrases import counted
 from ferrite.cli import output
 from ferrite.cli.application import app, connected, named
 from ferrite.cli.failures import Failure
-from ferrite.cli.output import as_json, brief, counted, paging, print_json, report, table, yes
+from ferrite.cli.output import as_json, brief, paging, print_json, report, table, yes
 
 _FILTERS = {
     "message_type": "--type",

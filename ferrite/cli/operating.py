@@ -2,10 +2,11 @@
 
 import click
 
+from ferrite._phrases import counted, duration
 from ferrite.cli import output
 from ferrite.cli.application import app, connected
 from ferrite.cli.failures import Exit, Failure
-from ferrite.cli.output import age, as_json, brief, counted, print_json, report, say, table
+from ferrite.cli.output import as_json, brief, print_json, report, say, table
 
 
 @click.command()
@@ -22,8 +23,11 @@ def status(app: str, check: bool, as_json: bool) -> None:
         headings = ("QUEUE", "BACKLOG", "OLDEST", "RUNNING", "RETRYING", "SCHEDULED", "DEAD")
         queues = (
             (
-                *(q.name + " (paused)" * q.paused, q.backlog, age(q.oldest_age), q.running),
-                *(q.retrying, q.scheduled, q.dead_letters, f"{q.rate:,.1f}/s"),
+                q.name + " (paused)" * q.paused,
+                q.backlog,
+                None if q.oldest_age is None else duration(q.oldest_age),
+                *(q.running, q.retrying, q.scheduled, q.dead_letters),
+                f"{q.rate:,.1f}/s",
             )
             for q in now.queues
         )

@@ -64,20 +64,6 @@ def brief(value: Any, most: int = 60) -> str:
     return text if len(text) <= most else f"{text[: most - 3]}..."
 
 
-def age(seconds: float | None) -> str | None:
-    if seconds is None:
-        return None
-    size, unit = next(((s, u) for s, u in _UNITS if seconds >= 2 * s), (1, "s"))
-    return f"{seconds / size:.0f} {unit}"
-
-
-_UNITS = ((86_400, "d"), (3_600, "h"), (60, "min"))
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
-
-
 def table(headings: Sequence[str], rows: Iterable[Sequence[Any]], empty: str) -> None:
     from rich.console import Console
     from rich.table import Table

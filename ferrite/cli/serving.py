@@ -6,9 +6,9 @@ from contextlib import ExitStack
 
 import click
 
+from ferrite._phrases import counted
 from ferrite.cli.application import app, connected, load
 from ferrite.cli.failures import Exit, Failure
-from ferrite.cli.output import counted
 
 _PORT = click.IntRange(0, 65535)
 _LEVELS = click.Choice(["debug", "info", "warning", "error"], case_sensitive=False)

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal, get_args
 from fastapi import APIRouter, Query, Request, Response
 from fastapi.responses import RedirectResponse
 
+from ferrite._phrases import counted
 from ferrite.admin import Admin
 from ferrite.catalog import graph, manifest
 from ferrite.contracts.runs import RunStatus
@@ -25,10 +26,6 @@ def _done(request: Request, notice: str, path: str, **query: object) -> Response
     response = RedirectResponse(link(request, path, **query), 303)
     set_cookie(request, response, _NOTICE_COOKIE, notice, 10)
     return response
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def add_routes(router: APIRouter, admin: Admin, host: Host) -> None:
@@ -61,7 +58,7 @@ def add_routes(router: APIRouter, admin: Admin, host: Host) -> None:
     @post("/subscriptions/retire")
     async def retire(request: Request) -> Response:
         count = await admin.subscriptions.retire((await parsed(request, api.ByAddress)).address)
-        return _done(request, f"Retired, leaving {_counted(count, 'dead letter')}.", "/hosts")
+        return _done(request, f"Retired, leaving {counted(count, 'dead letter')}.", "/hosts")
 
     @get("/dead-letters")
     async def causes(request: Request) -> Response:
@@ -80,7 +77,7 @@ def add_routes(router: APIRouter, admin: Admin, host: Host) -> None:
     @post("/dead-letters/{action}")
     async def mend(request: Request, action: Literal["replay", "discard"]) -> Response:
         count = await (await parsed(request, api.Selection)).mend(admin, replay=action == "replay")
-        notice = f"{action.title()}ed {_counted(count, 'dead letter')}."
+        notice = f"{action.title()}ed {counted(count, 'dead letter')}."
         return _done(request, notice, "/dead-letters")
 
     @get("/scheduled")

@@ -14,6 +14,7 @@ from fastapi.responses import HTMLResponse
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
+from ferrite._phrases import duration
 from ferrite.web.access import CSRF_COOKIE, SESSION_COOKIE, csrf_token, prefix, set_cookie
 from ferrite.web.plots import plot
 
@@ -29,13 +30,6 @@ HEADERS = {
     "Referrer-Policy": "same-origin",
     "X-Content-Type-Options": "nosniff",
 }
-
-
-def duration(seconds: float) -> str:
-    for size, unit in (86_400, "d"), (3_600, "h"), (60, "min"):
-        if seconds >= 2 * size:
-            return f"{seconds // size:,.0f} {unit}"
-    return f"{seconds * 1000:.0f} ms" if 0 < seconds < 1 else f"{seconds:.0f} s"
 
 
 def _relative(instant: datetime, now: datetime) -> str:

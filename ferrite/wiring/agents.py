@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable
 from ferrite.dispatch.bus import Bus
 from ferrite.dispatch.injection import Fixed
 from ferrite.durability.agents import Agent, FencingToken
-from ferrite.wiring.assembly import Assembly
+from ferrite.wiring.assembly import ADD_A_STORE, Assembly
 from ferrite.wiring.signatures import Signature, read_signature
 
 
@@ -16,7 +16,7 @@ def make_agents(assembly: Assembly, bus: Callable[[], Bus]) -> list[Agent]:
         name, call = spec.name or signature.name, _call(assembly, signature, bus)
         if assembly.spec.store is None:
             what = "An agent needs a message store, which holds its lease."
-            assembly.report(what, signature.where, "add .message_store(...).")
+            assembly.report(what, signature.where, ADD_A_STORE)
         elif name in agents:
             what = f"Two agents have the name {name!r}, so only one of them would run."
             assembly.report(what, signature.where, "give each its own, with .agent(fn, name=...).")

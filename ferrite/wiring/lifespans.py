@@ -8,21 +8,21 @@ from typing import Any
 
 from ferrite.contracts.lifetime import Check, Health, Part
 from ferrite.dispatch.lanes import spawn
+from ferrite.wiring.signatures import accepts
 
 LifespanFunction = Callable[[], AsyncIterator[object] | AbstractAsyncContextManager[object]]
 
 
 def checked(fn: Callable[..., Any]) -> Callable[[], AbstractAsyncContextManager[object]]:
-    problem = TypeError(
-        "lifespan() takes a function with no parameters, uncalled: an async generator that "
-        "yields once, or one that returns an async context manager."
-    )
-    if inspect.iscoroutinefunction(fn) or inspect.isgeneratorfunction(inspect.unwrap(fn)):
-        raise problem
-    try:
-        inspect.signature(fn).bind()
-    except TypeError:
-        raise problem from None
+    if (
+        not accepts(fn)
+        or inspect.iscoroutinefunction(fn)
+        or inspect.isgeneratorfunction(inspect.unwrap(fn))
+    ):
+        raise TypeError(
+            "lifespan() takes a function with no parameters, uncalled: an async generator that "
+            "yields once, or one that returns an async context manager."
+        )
     return asynccontextmanager(fn) if inspect.isasyncgenfunction(fn) else fn
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from typing import Generic, TypeVar
+from typing import Generic, TypedDict, TypeVar, Unpack
 
 from ferrite.contracts.clock import Duration, seconds
 from ferrite.dispatch.retry import Retry
@@ -36,12 +36,17 @@ class ListenerSpec:
     breaker: CircuitBreaker | None
 
 
-class RouteBuilder(Generic[B]):
-    """What `.publish(...)` returns. Either method gives the builder back.
+class RouteOptions(TypedDict, total=False):
+    #: With False, a message that no queue takes is dropped.
+    mandatory: bool
+    #: For a message that the broker refuses.
+    retry: Retry | Iterable[Retry]
+    #: How long a caller waits for a reply or, with no store, a confirm.
+    timeout: Duration
 
-    With `mandatory=False`, a message that no queue takes is dropped. `retry` is for one that the
-    broker refuses. `timeout` is how long a caller waits for a reply or, with no store, a confirm.
-    """
+
+class RouteBuilder(Generic[B]):
+    """What `.publish(...)` returns. Either method gives the builder back."""
 
     def __init__(self, builder: B, routes: list[RouteSpec], unfinished: RouteSpec) -> None:
         self._builder = builder
@@ -49,35 +54,21 @@ class RouteBuilder(Generic[B]):
         self._unfinished = unfinished
         routes.append(unfinished)
 
-    def durably_to(
-        self,
-        uri: str,
-        *,
-        mandatory: bool = True,
-        retry: Retry | Iterable[Retry] = (),
-        timeout: Duration = 30,
-    ) -> B:
+    def durably_to(self, uri: str, **options: Unpack[RouteOptions]) -> B:
         """Send through the outbox. The build fails if there is no message store."""
-        return self._add(uri, True, mandatory, retry, timeout)
+        return self._route(uri, True, **options)
 
-    def to(
-        self,
-        uri: str,
-        *,
-        mandatory: bool = True,
-        retry: Retry | Iterable[Retry] = (),
-        timeout: Duration = 30,
-    ) -> B:
+    def to(self, uri: str, **options: Unpack[RouteOptions]) -> B:
         """Send through the outbox if there is a store, and otherwise wait for the confirm."""
-        return self._add(uri, False, mandatory, retry, timeout)
+        return self._route(uri, False, **options)
 
-    def _add(
+    def _route(
         self,
         uri: str,
         durable: bool,
-        mandatory: bool,
-        retry: Retry | Iterable[Retry],
-        timeout: Duration,
+        mandatory: bool = RouteSpec.mandatory,
+        retry: Retry | Iterable[Retry] = RouteSpec.retry,
+        timeout: Duration = RouteSpec.timeout,
     ) -> B:
         route = replace(
             self._unfinished,

@@ -20,7 +20,7 @@ from ferrite.features.sagas.running import WAIT_FOR_START, SagaRunner
 from ferrite.features.sagas.saga import Definition, Saga, SagaNotStartedError
 from ferrite.features.sagas.turns import Turns
 from ferrite.wiring.annotations import class_of, has_field, may_fit, show
-from ferrite.wiring.assembly import Assembly
+from ferrite.wiring.assembly import ADD_A_STORE, Assembly
 
 
 class SagaWiring:
@@ -35,7 +35,7 @@ class SagaWiring:
         for definition in self._distinct(assembly.spec.sagas):
             if durability is None:
                 what = f"Saga {definition.name!r} needs a message store, which holds its state."
-                assembly.report(what, definition.where, "add .message_store(...).")
+                assembly.report(what, definition.where, ADD_A_STORE)
                 self._offer(definition, FromEnvelope(lambda envelope: None))
             else:
                 self._check_state(definition, durability)

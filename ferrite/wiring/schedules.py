@@ -1,7 +1,5 @@
 """Wiring schedules."""
 
-import inspect
-from collections.abc import Callable
 from datetime import UTC
 from zoneinfo import ZoneInfo
 
@@ -10,8 +8,8 @@ from ferrite.durability.runtime import Durability
 from ferrite.features.schedules.rules import Cron, Interval, Rule, micros
 from ferrite.features.schedules.schedule import Definition, Schedule
 from ferrite.wiring.annotations import alternatives, class_of, is_a, show
-from ferrite.wiring.assembly import Assembly
-from ferrite.wiring.signatures import read_signature
+from ferrite.wiring.assembly import ADD_A_STORE, Assembly
+from ferrite.wiring.signatures import accepts, read_signature
 from ferrite.wiring.spec import ScheduleSpec
 
 
@@ -27,7 +25,7 @@ def make_schedules(assembly: Assembly, durability: Durability | None) -> list[Sc
             assembly.report(what, f"{places[spec.name]}\n{spec.where}", "give each its own name=.")
         elif durability is None:
             what = f"Schedule {spec.name!r} needs a message store, which remembers what has fired."
-            assembly.report(what, spec.where, "add .message_store(...).")
+            assembly.report(what, spec.where, ADD_A_STORE)
         elif rule is not None:
             definition = Definition(
                 spec.name, rule, spec.make, spec.missed, (*assembly.spec.retry,)
@@ -62,7 +60,7 @@ def _rule(assembly: Assembly, spec: ScheduleSpec) -> Rule | None:
 
 def _check_function(assembly: Assembly, spec: ScheduleSpec) -> None:
     signature = read_signature(spec.make, [])
-    if signature.style != "sync" or not _takes_one_argument(spec.make):
+    if signature.style != "sync" or not accepts(spec.make, None):
         assembly.report(
             f"Schedule {spec.name!r} needs a plain function of the due time alone.",
             spec.where,
@@ -75,11 +73,3 @@ def _check_function(assembly: Assembly, spec: ScheduleSpec) -> None:
         if not assembly.registry[kind] and kind not in assembly.routed:
             what = f"Schedule {spec.name!r} sends {show(kind)}, which has no handler."
             assembly.report_unhandled(kind, what, spec.where)
-
-
-def _takes_one_argument(fn: Callable[..., object]) -> bool:
-    try:
-        inspect.signature(fn).bind(None)
-    except TypeError:
-        return False
-    return True

@@ -95,6 +95,15 @@ def read_signature(fn: Callable[..., Any], problems: list[Problem]) -> Signature
     return Signature(fn, name, where, style, parameters, returns)
 
 
+def accepts(fn: Callable[..., Any], *arguments: object) -> bool:
+    """Whether it can be called with just these."""
+    try:
+        _inspect(fn).bind(*arguments)
+    except (TypeError, ValueError):
+        return False
+    return True
+
+
 def _layers(fn: Any) -> list[Any]:
     """The callable and all that it wraps, down to the function that its author wrote."""
     if isinstance(fn, partial):
