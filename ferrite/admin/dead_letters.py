@@ -5,6 +5,7 @@ import builtins
 from collections import Counter
 from collections.abc import Callable, Coroutine
 from contextlib import suppress
+from dataclasses import fields
 from typing import Any, Unpack
 
 from ferrite.admin.masking import Masker
@@ -70,10 +71,10 @@ class DeadLetterAdmin:
     ) -> Page[Letter]:
         """Oldest first."""
         found = await self._letters.list(after=after, limit=checked_limit(limit) + 1, **where)
-        return paged(found, limit, _masked, lambda letter: letter.id)
+        return paged(found, limit, self._masked, lambda letter: letter.id)
 
     async def show(self, id: str) -> Letter:
-        return _masked(await self._letters.get(id))
+        return self._masked(await self._letters.get(id))
 
     async def replay(self, id: str) -> None:
         await self._letters.replay(id)
@@ -105,23 +106,16 @@ class DeadLetterAdmin:
         progress(task.result())
         return task.result()
 
-
-def _masked(letter: DeadLetter) -> Letter:
-    masker = Masker()
-    payload, headers = masker.body(letter.body, letter.message), masker.value(letter.headers)
-    return Letter(
-        id=letter.id,
-        message_id=letter.message_id,
-        message_type=letter.message_type,
-        destination=letter.destination,
-        queue=letter.queue,
-        key=letter.key and masker.text(letter.key),
-        correlation_id=letter.correlation_id,
-        attempts=letter.attempts,
-        failed_at=letter.failed_at,
-        error_type=letter.error_type,
-        error=masker.text(letter.error),
-        traceback=masker.text(letter.traceback),
-        headers=headers,
-        payload=payload,
-    )
+    def _masked(self, letter: DeadLetter) -> Letter:
+        unread = letter.message is None
+        masker = Masker(unread and self._source.message_type(letter.message_type))
+        # The values come before any text, which may quote their secrets.
+        masked = {
+            "payload": masker.body(letter.body, letter.message),
+            "headers": masker.value(letter.headers),
+            "key": letter.key and masker.text(letter.key),
+            "error": masker.text(letter.error),
+            "traceback": masker.text(letter.traceback),
+        }
+        shown = vars(letter) | masked
+        return Letter(**{each.name: shown[each.name] for each in fields(Letter)})

@@ -8,6 +8,7 @@ from typing import Any
 from pydantic import BaseModel, Secret, SecretBytes, SecretStr
 from pydantic_core import from_json, to_jsonable_python
 
+from ferrite.admin.hidden import hidden_fields, hidden_within
 from ferrite.contracts.dead_letters import storable
 
 MASK = "********"
@@ -27,10 +28,12 @@ _SHORTEST_SCRUBBED = 4
 class Masker:
     """Masks what is secret by name, by type or by `repr=False`, at any depth.
 
-    It remembers what it masked, since errors often quote a message's fields.
+    It remembers what it masked, since errors often quote a message's fields. What the
+    classes in `kinds` hide is also masked by name, for JSON that has no object to go by.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, *kinds: Any) -> None:
+        self._hidden = {name for kind in kinds if kind for name in hidden_within(kind)}
         self._secrets: set[str] = set()
 
     def value(self, value: Any, secret: bool = False) -> Any:
@@ -38,9 +41,10 @@ class Masker:
             value, secret = value.get_secret_value(), True
         plain: Any
         if (members := _members(value)) is not None:
+            hidden = self._hidden if isinstance(value, Mapping) else hidden_fields(type(value))
             plain = {
-                name: self.value(each, secret or hidden or _named_secret(name, each))
-                for name, each, hidden in members
+                name: self.value(each, secret or name in hidden or _named_secret(name, each))
+                for name, each in members
             }
         elif isinstance(value, list | tuple | set | frozenset):
             plain = [self.value(each, secret) for each in value]
@@ -65,7 +69,7 @@ class Masker:
             return self.value(from_json(body))
         except ValueError:
             text = body.decode(errors="backslashreplace")
-            if _SECRET_NAME.search(text):
+            if _SECRET_NAME.search(text) or any(name in text for name in self._hidden):
                 return f"<{len(body):,} bytes that are not JSON and may hold a secret>"
             return storable(self.text(text)[:_MOST_TEXT])
 
@@ -86,18 +90,15 @@ def _named_secret(name: str, value: Any) -> bool:
     return not is_count and bool(_SECRET_NAME.search(name))
 
 
-def _members(value: Any) -> list[tuple[str, Any, bool]] | None:
-    """Each member's name and value, and whether its class keeps it out of reprs."""
+def _members(value: Any) -> list[tuple[str, Any]] | None:
     if isinstance(value, BaseModel):
-        hidden = {name for name, field in type(value).model_fields.items() if not field.repr}
-        return [(name, each, name in hidden) for name, each in value]
+        return [*value]
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
-        fields = dataclasses.fields(value)
-        return [(each.name, getattr(value, each.name, None), not each.repr) for each in fields]
+        return [(each.name, getattr(value, each.name, None)) for each in dataclasses.fields(value)]
     if isinstance(value, tuple) and hasattr(value, "_asdict"):
         value = value._asdict()
     if isinstance(value, Mapping):
-        return [(storable(str(name)), each, False) for name, each in value.items()]
+        return [(storable(str(name)), each) for name, each in value.items()]
     return None
 
 

@@ -1,6 +1,7 @@
 """`admin.runs`: the runs of workflows."""
 
 from dataclasses import replace
+from functools import cache
 from typing import Any, cast
 
 from pydantic_core import to_json
@@ -35,17 +36,23 @@ class RunAdmin:
 
     async def show(self, id: str) -> RunDetail:
         run, entries = await self._host.workflows.get(id), await self._host.bus.run(id).history()
-        masker, types = Masker(), self._source.stored().handlers.types
-        command = types.get(run.workflow)
+        named = cache(self._source.message_type)
+
+        def reply_of(workflow: str) -> Any:
+            return (command := named(workflow)) and reply_type(command)
+
+        def kind_of(entry: HistoryEntry) -> Any:
+            if entry.kind in _SIGNALS:
+                return named(entry.details.get("signal", entry.name))
+            return named(run.workflow) if entry.kind == "started" else None
+
+        # The results of steps and children are stored with no class, so they go by these.
+        children = {each.details["workflow"] for each in entries if each.kind == "queued"}
+        masker = Masker(*set(map(kind_of, entries)), *map(reply_of, {run.workflow, *children}))
 
         def masked(value: Any, kind: Any) -> Any:
             decoded = self._source.decoded(to_json(value), kind) if kind else None
             return masker.value(value if decoded is None else decoded)
-
-        def kind_of(entry: HistoryEntry) -> type | None:
-            if entry.kind in _SIGNALS:
-                return types.get(entry.details.get("signal", entry.name))
-            return command if entry.kind == "started" else None
 
         def scrubbed(details: dict[str, Any]) -> dict[str, Any]:
             texts = {name: masker.text(details[name]) for name in _QUOTING if name in details}
@@ -54,7 +61,7 @@ class RunAdmin:
         # All values come before any text, which may quote a secret of any of them.
         # A failure's value is the exception, whose arguments may quote anything.
         values = [None if "error" in e.details else masked(e.value, kind_of(e)) for e in entries]
-        result = masked(run.result, command and reply_type(command))
+        result = masked(run.result, reply_of(run.workflow))
         history = [
             replace(entry, value=value, details=scrubbed(entry.details))
             for entry, value in zip(entries, values, strict=True)

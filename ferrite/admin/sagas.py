@@ -61,7 +61,8 @@ class SagaAdmin:
         return SagaInfo(name, id, found.status, found.version, instant(found.updated_at), state)
 
     def _masked(self, name: str, body: bytes) -> object:
-        return Masker().body(body, self._source.decoded(body, self._types.get(name)))
+        kind = self._types.get(name)
+        return Masker(kind).body(body, self._source.decoded(body, kind))
 
 
 def _position(cursor: str) -> tuple[str, str]:

@@ -8,6 +8,7 @@ from ferrite.admin.views import Page
 from ferrite.contracts.errors import EncodingError, HostStateError
 from ferrite.durability.queries import load_queries
 from ferrite.durability.runtime import Durability
+from ferrite.features.workflows import values
 from ferrite.wiring.host import Host
 
 T = TypeVar("T")
@@ -37,6 +38,10 @@ class Source:
     async def fetch(self, sql: str, *args: Any) -> Sequence[Sequence[Any]]:
         """No rows, if there is no store."""
         return await self.durability.store.fetch(sql, *args) if self.durability else ()
+
+    def message_type(self, name: str) -> type | None:
+        """The class with this wire name, even if no handler takes it, as with a run's signal."""
+        return values.message_type(self.host.workflows._storage, name) if self.durability else None
 
     def decoded(self, body: bytes, kind: Any) -> Any:
         """The value, whose class says what else is secret in it. None if it cannot be had."""

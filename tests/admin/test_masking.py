@@ -52,6 +52,13 @@ def test_bodies_that_cannot_be_decoded():
     assert Masker().body(b"\xff\x00<b>") == "\\xff\\x00<b>"
 
 
+def test_json_with_no_object_is_masked_by_the_names_that_its_class_hides():
+    body = b'{"logins": [{"user": "ann", "code": "s3cret", "answer": "blue"}]}'
+    masked = {"logins": [{"user": "ann", "code": MASK, "answer": MASK}]}
+    assert Masker(Batch).body(body) == masked
+    assert "blue" not in Masker(Batch).body(body[:-1])
+
+
 def test_any_value_becomes_strict_json():
     values = [float("nan"), float("inf"), b"\xff", object(), "\ud800", {1: {2}}]
     json.dumps(Masker().value(values), allow_nan=False, ensure_ascii=False).encode()

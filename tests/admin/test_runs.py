@@ -1,7 +1,10 @@
+from dataclasses import dataclass, field
+
 import pytest
 
-from ferrite import NotFoundError
+from ferrite import Command, Event, Flow, NotFoundError
 from ferrite.admin import Admin
+from ferrite.admin.masking import MASK
 from tests.admin.refunds import Mailbox, Refund, with_refunds
 from tests.admin.shop import Bank, shop
 
@@ -38,3 +41,71 @@ async def test_a_run_is_steered_from_outside_and_gives_no_secret_away(database):
         for call in admin.runs.show, admin.runs.cancel, admin.runs.retry:
             with pytest.raises(NotFoundError):
                 await call("r/3")
+
+
+@dataclass(frozen=True)
+class Account:
+    holder: str
+    sort_code: str = field(repr=False)
+
+
+@dataclass(frozen=True)
+class Find(Command[list[Account]], name="admin.find.v1"): ...
+
+
+@dataclass(frozen=True)
+class Open(Command, name="admin.open.v1"): ...
+
+
+@dataclass(frozen=True)
+class Answered(Event, name="admin.answered.v1"):
+    maiden_name: str = field(repr=False)
+
+
+async def test_what_classes_hide_is_masked_in_children_steps_and_signals(database):
+    async def look_up() -> Account:
+        return Account("ann", "40-47-84")
+
+    async def find(command: Find, flow: Flow) -> list[Account]:
+        return [await flow.step("look up", look_up)]
+
+    async def open_account(command: Open, flow: Flow) -> None:
+        await flow.child("find", Find())
+        await flow.wait_for("answer", Answered)
+
+    async with database.builder().handler(find).handler(open_account).build() as host:
+        run = await host.bus.start(Open())
+        await run.signal(Answered("Lovelace"))
+        await run.result(timeout=20)
+        admin = Admin(host)
+        runs = [await admin.runs.show(each.id) for each in (await admin.runs.list()).items]
+    values = {entry.kind: entry.value for each in runs for entry in each.history}
+    account = {"holder": "ann", "sort_code": MASK}
+    assert (values["step"], values["child"]) == (account, [account])
+    assert "40-47-84" not in repr(runs) and "Lovelace" not in repr(runs)
+
+
+async def test_a_dead_letter_that_no_longer_fits_its_class_is_masked(database):
+    @dataclass(frozen=True)
+    class Before(Command, name="admin.transfer.v1"):
+        to: Account
+
+    @dataclass(frozen=True)
+    class Now(Command, name="admin.transfer.v1"):
+        to: Account
+        cents: int
+
+    async def before(command: Before) -> None: ...
+
+    async def now(command: Now) -> None: ...
+
+    old = database.builder().handler(before).build()
+    await old.start(consume=False)
+    await old.bus.send(Before(Account("ann", "40-47-84")))
+    await old.stop()
+    async with database.builder().handler(now).build() as host:
+        await host.bus.wait_until_settled()
+        [letter] = (await Admin(host).dead_letters.list()).items
+    assert letter.error_type == "EncodingError"
+    assert letter.payload == {"to": {"holder": "ann", "sort_code": MASK}}
+    assert "40-47-84" not in repr(letter)
