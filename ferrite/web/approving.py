@@ -29,6 +29,8 @@ def add_routes(anyone: APIRouter, admin: Admin) -> None:
 
     @anyone.get("/approve", include_in_schema=False)
     async def ask(request: Request, token: str) -> Response:
+        # The server writes its access log from this scope, and the token is good for a vote.
+        request.scope["query_string"] = b""
         ballot = await admin.runs.check(token)
         return render(request, "approve.html", ballot=ballot, token=token, vote=None)
 

@@ -1,5 +1,9 @@
+import asyncio
+import socket
+
 import httpx
 import pytest
+import uvicorn
 from starlette.applications import Starlette
 from starlette.routing import Mount
 
@@ -47,6 +51,17 @@ async def host(bank, mailbox):
 
 def mounted(host, **access):
     return Starlette(routes=[Mount(PREFIX, dashboard(host, **access))])
+
+
+@pytest.fixture
+async def url(host):
+    app = mounted(host, token=TOKEN)
+    server = uvicorn.Server(uvicorn.Config(app, log_config=None, lifespan="off", ws="none"))
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        serving = asyncio.create_task(server.serve([listener]))
+        yield f"http://127.0.0.1:{listener.getsockname()[1]}{PREFIX}"
+        server.should_exit = True
+        await serving
 
 
 def client_of(app, prefix=PREFIX, **options):

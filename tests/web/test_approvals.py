@@ -1,3 +1,5 @@
+import httpx
+
 from tests.admin.refunds import Returned
 from tests.web.conftest import RUN
 
@@ -30,3 +32,12 @@ async def test_a_stranger_learns_nothing_of_the_store(host, mailbox, stranger):
     answer = await stranger.post("/api/approvals/redeem", json={"token": token})
     assert answer.status_code == 503
     assert answer.json() == {"detail": "This cannot be done now. Try again later."}
+
+
+async def test_a_token_stays_out_of_the_servers_access_log(host, mailbox, url, caplog):
+    token = await asked(host, mailbox)
+    caplog.set_level("INFO", "uvicorn.access")
+    async with httpx.AsyncClient(trust_env=False) as client:
+        assert (await client.get(f"{url}/approve?token={token}")).status_code == 200
+    [line] = [each.getMessage() for each in caplog.records if each.name == "uvicorn.access"]
+    assert "/approve" in line and token not in line

@@ -1,34 +1,20 @@
 """The pages in headless Chromium, mounted under a prefix."""
 
-import asyncio
 import json
 import os
 import re
 import shutil
-import socket
 
 import pytest
-import uvicorn
 from playwright.async_api import async_playwright, expect
 
-from tests.web.conftest import MARKUP, PREFIX, RUN, TOKEN, mounted
+from tests.web.conftest import MARKUP, RUN, TOKEN
 
 CHROMIUM = shutil.which("chromium") or shutil.which("google-chrome")
 expect.set_options(timeout=30_000)
 pytestmark = pytest.mark.skipif(
     not CHROMIUM and os.environ.get("FERRITE_REQUIRE_SERVERS") != "1", reason="needs chromium"
 )
-
-
-@pytest.fixture
-async def url(host):
-    app = mounted(host, token=TOKEN)
-    server = uvicorn.Server(uvicorn.Config(app, log_config=None, lifespan="off", ws="none"))
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        serving = asyncio.create_task(server.serve([listener]))
-        yield f"http://127.0.0.1:{listener.getsockname()[1]}{PREFIX}"
-        server.should_exit = True
-        await serving
 
 
 @pytest.fixture
