@@ -1,8 +1,7 @@
 """Owns the todos. Each change commits together with the event that tells of it."""
 
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
 from dataclasses import dataclass
+from functools import partial
 
 import asyncpg
 from fastapi import FastAPI, HTTPException
@@ -11,13 +10,11 @@ from ferrite import Command, Ferrite, Publish, RemoteTimeoutError
 from ferrite_amqp import AmqpTransport
 from ferrite_postgres import PostgresMessageStore
 
+from . import tables
 from .messages import Search, TodoAdded, TodoCompleted
 from .settings import BROKER_URL, DATABASE_URL
 
-
-@dataclass(frozen=True)
-class CreateTables(Command):
-    pass
+TODOS = "todos (id bigserial PRIMARY KEY, title text NOT NULL, done boolean NOT NULL DEFAULT false)"
 
 
 @dataclass(frozen=True)
@@ -28,13 +25,6 @@ class AddTodo(Command[int]):
 @dataclass(frozen=True)
 class CompleteTodo(Command[bool]):
     id: int
-
-
-async def create_tables(command: CreateTables, db: asyncpg.Connection) -> None:
-    await db.execute(
-        "CREATE TABLE IF NOT EXISTS todos "
-        "(id bigserial PRIMARY KEY, title text NOT NULL, done boolean NOT NULL DEFAULT false)"
-    )
 
 
 async def add_todo(command: AddTodo, db: asyncpg.Connection) -> tuple[int, Publish[TodoAdded]]:
@@ -53,7 +43,7 @@ async def complete_todo(
 
 host = (
     Ferrite.builder()
-    .handler(create_tables)
+    .lifespan(partial(tables.create, TODOS))
     .handler(add_todo)
     .handler(complete_todo)
     .message_store(PostgresMessageStore(DATABASE_URL, schema="todo_api"))
@@ -64,16 +54,7 @@ host = (
     .to("amqp://queue/todo-search", timeout=2)
     .build()
 )
-
-
-@asynccontextmanager
-async def lifespan(app: FastAPI) -> AsyncIterator[None]:
-    async with host:
-        await host.bus.invoke(CreateTables())
-        yield
-
-
-app = FastAPI(lifespan=lifespan)
+app = FastAPI(lifespan=host.lifespan)
 
 
 @app.post("/todos", status_code=201)

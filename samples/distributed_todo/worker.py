@@ -1,7 +1,6 @@
 """Keeps a search index from the API's events, and answers its searches."""
 
-import asyncio
-import signal
+from functools import partial
 
 import asyncpg
 
@@ -9,8 +8,11 @@ from ferrite import Ferrite
 from ferrite_amqp import AmqpTransport
 from ferrite_postgres import PostgresMessageStore
 
+from . import tables
 from .messages import Search, TodoAdded, TodoCompleted
 from .settings import BROKER_URL, DATABASE_URL
+
+WORDS = "todo_words (word text, todo_id bigint)"
 
 
 async def index(event: TodoAdded, db: asyncpg.Connection) -> None:
@@ -30,6 +32,7 @@ async def search(query: Search, db: asyncpg.Connection) -> list[int]:
 
 host = (
     Ferrite.builder()
+    .lifespan(partial(tables.create, WORDS))
     .handler(index)
     .handler(forget)
     .handler(search)
@@ -40,20 +43,3 @@ host = (
     .listen("amqp://queue/todo-search", bind=())
     .build()
 )
-
-
-async def main() -> None:
-    db = await asyncpg.connect(DATABASE_URL)
-    await db.execute("CREATE TABLE IF NOT EXISTS todo_words (word text, todo_id bigint)")
-    await db.close()
-
-    stopping = asyncio.Event()
-    for number in (signal.SIGINT, signal.SIGTERM):
-        asyncio.get_running_loop().add_signal_handler(number, stopping.set)
-    async with host:
-        print("The worker is running.", flush=True)
-        await stopping.wait()
-
-
-if __name__ == "__main__":
-    asyncio.run(main())

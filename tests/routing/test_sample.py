@@ -23,14 +23,14 @@ async def test_the_index_catches_up_after_its_worker_is_killed(amqp, postgres_ur
 
     def run(*arguments):
         command = [sys.executable, "-m", *arguments]
-        process = subprocess.Popen(command, cwd=ROOT, env=env, stdout=subprocess.PIPE, text=True)
+        process = subprocess.Popen(command, cwd=ROOT, env=env, stderr=subprocess.PIPE, text=True)
         processes.enter_context(process)
         processes.callback(process.kill)
         return process
 
     def run_worker():
-        worker = run("samples.distributed_todo.worker")
-        assert worker.stdout.readline() == "The worker is running.\n"
+        worker = run("ferrite", "run", "samples.distributed_todo.worker:host")
+        assert any(line.endswith("Started\n") for line in worker.stderr)
         return worker
 
     async def finds(ids):
