@@ -13,6 +13,11 @@ SELECT (
     ) AS retrying
 ) + (
     SELECT count(*) FROM (
+        SELECT 1 FROM ferrite.deliveries
+        WHERE state = 'limited' AND address = ANY($1::text[]) LIMIT $2
+    ) AS limited
+) + (
+    SELECT count(*) FROM (
         SELECT 1 FROM ferrite.deliveries AS holder JOIN ferrite.deliveries AS line
             ON line.state = 'behind' AND line.queue = holder.queue AND line.key = holder.key
         WHERE holder.holds_key AND holder.state <> 'dead' AND holder.address = ANY($1::text[])

@@ -15,6 +15,7 @@ from ferrite import (
     Envelope,
     Headers,
     Publish,
+    RateLimit,
     RemoteError,
     RemoteTimeoutError,
     Retry,
@@ -159,6 +160,24 @@ async def test_a_listener_stops_taking_while_its_inbox_is_far_behind(wire):
         assert (await receiver.health()).backlog == 10
         gate.set()
         await until(lambda: len(heard) == 40)
+
+
+async def test_messages_that_wait_for_a_limit_count_as_backlog(wire):
+    async def ship(command: Ship) -> None: ...
+
+    builder = wire.app("warehouse").handler(ship, limit=RateLimit(1, per=3600))
+    receiver = builder.listen(wire.uri, max_backlog=3).build()
+
+    async def backlog_when_paused():
+        health = await receiver.health()
+        return f"inbox of {wire.uri}" in health.checks and health.backlog
+
+    async with receiver, shop(wire, Ship) as sender:
+        for number in range(12):
+            await sender.bus.send(Ship(number))
+        await sender.bus.wait_until_settled()
+        await asyncio.sleep(0.7)  # Time for a few counts, once the first have joined the line.
+        assert await until(backlog_when_paused, 5) <= 3
 
 
 async def test_a_line_behind_a_dead_letter_does_not_stop_the_listener(wire):
