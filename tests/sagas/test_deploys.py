@@ -5,9 +5,9 @@ import json
 from dataclasses import dataclass, field, replace
 
 import pytest
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
-from ferrite import Saga
+from ferrite import EncodingError, Saga
 from ferrite.durability.parcels import Packer
 from ferrite.features.sagas.state import StoredState
 
@@ -84,7 +84,13 @@ def rewritten(kind, data, change):
         (lambda o: {"main": Voucher("v")}, {"main": {"code": "v"}}),
         (lambda o: {"main": o.lines[1]}, {"main": line("b")}),
         (lambda o: {"lines": o.lines[::-1]}, {"lines": [line("b"), line("a")]}),
-        (lambda o: {"lines": [Line("c"), o.lines[1]]}, {"lines": [{"sku": "c"}, line("b")]}),
+        (lambda o: {"lines": o.lines[1:]}, {"lines": [line("b")]}),
+        (lambda o: {"lines": [*o.lines, Line("c")]}, {"lines": [*NEWER["lines"], {"sku": "c"}]}),
+        (lambda o: {"lines": [Line("b"), Line("a")]}, {"lines": [line("b"), line("a")]}),
+        (
+            lambda o: {"main": o.lines[0], "lines": [Line("c"), o.lines[1]]},
+            {"main": line("a"), "lines": [{"sku": "c"}, line("b")]},
+        ),
         (lambda o: {"by_shop": {2: o.by_shop[2]}}, {"by_shop": {"2": line("y")}}),
     ],
 )
@@ -103,3 +109,21 @@ def test_a_model_keeps_unknown_fields_whatever_it_says_of_extras(extra):
         return state
 
     assert rewritten(Model, {"count": 1, "new": "x"}, count) == {"count": 2, "new": "x"}
+
+
+def test_a_list_item_is_not_replaced_at_the_cost_of_its_unknown_fields():
+    def change(order):
+        order.lines[0] = replace(order.lines[0], sku="c")
+        return order
+
+    with pytest.raises(EncodingError, match=r"Line .* 'new'.* in place"):
+        rewritten(Order, NEWER, change)
+    known = {"lines": [{"sku": "a"}, line("b")]}
+    assert rewritten(Order, known, change)["lines"] == [{"sku": "c"}, line("b")]
+
+
+def test_an_unknown_field_is_not_taken_for_the_field_whose_alias_it_is():
+    class Model(BaseModel):
+        count: int = Field(0, alias="n")
+
+    assert rewritten(Model, {"count": 2, "n": 1}, lambda state: state) == {"count": 2, "n": 1}
