@@ -9,7 +9,7 @@ from uuid import UUID
 from ferrite.contracts.clock import instant
 from ferrite.contracts.options import identifier
 from ferrite.durability.dead_letters import decoded
-from ferrite.durability.outbox import StoreOutbox
+from ferrite.durability.outbox import StoreOutbox, _receipt
 from ferrite.durability.queries import load_queries
 
 _SQL = load_queries(__name__, "sql/scheduled.sql")
@@ -49,8 +49,19 @@ class Scheduled:
         ]
 
     async def cancel(self, id: str | int | UUID) -> bool:
-        """Delete a message's deliveries. False if it has none, as when it is already due."""
+        """Delete a message and free its id. False if there is none, as when it is already due."""
         outbox = self._outbox
         id = identifier(id, "id")
         ended = [await cancel(id) for cancel in self.cancellers]
-        return bool(await outbox.store.execute(_SQL.cancel, id, outbox.clock.time())) or any(ended)
+        # In this order, a call that is cut short can be made again, and nothing runs meanwhile.
+        if rows := await outbox.store.execute(_SQL.hold, id, outbox.clock.time()):
+            known = {each.address: each.identity for each in await outbox.subscriptions.list()}
+            identities = (known.get(to) or self._route_identity(kind, to) for _, kind, to in rows)
+            await outbox.store.execute_many(_SQL.forget, [(_receipt(id, i),) for i in identities])
+            await outbox.store.execute(_SQL.delete, [row[0] for row in rows])
+        return bool(rows) or any(ended)
+
+    def _route_identity(self, wire_name: str, uri: str) -> str:
+        kind = self._outbox.handlers.types.get(wire_name)
+        routes = self._outbox.routes(kind) if kind else ()
+        return next((each.identity for each in routes if each.address == uri), f"{wire_name} {uri}")

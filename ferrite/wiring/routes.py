@@ -104,7 +104,7 @@ class _Wiring:
                 self.report(f"{show(kind)} has no wire name.", spec.where, naming_fix(kind))
             for each in named:
                 check_encodable(self.assembly, self.packer, each, spec.where)
-                if self.durability is not None and issubclass(each, Event):
+                if self.durability is not None and issubclass(each, Command | Event):
                     self.durability.handlers.learn(each)
             if transport is not None:
                 yield Route(kind, spec.uri, transport, spec.mandatory, retry, spec.timeout)

@@ -62,3 +62,19 @@ async def test_the_inbox_is_pruned_after_seven_days(database):
             await host.bus.publish(Written(id), id=id)
         await host.bus.wait_until_settled()
     assert sorted(heard) == ["old", "old", "young"]
+
+
+async def test_a_cancelled_message_can_be_sent_again_under_its_id(database):
+    first, second, clock = [], [], ManualClock()
+    builder = database.builder().clock(clock).handler(listener(first), name="first")
+    async with builder.handler(listener(second), name="second").build() as host:
+        await host.bus.publish(Written("early"), id="same", delay=60)
+        assert await host.scheduled.cancel("same")
+        for text in ("late", "a repeat"):
+            await host.bus.publish(Written(text), id="same", delay=120)
+        await clock.advance(120)
+        await host.bus.wait_until_settled()
+        assert not await host.scheduled.cancel("same")
+        await host.bus.publish(Written("after it was handled"), id="same")
+        await host.bus.wait_until_settled()
+    assert first == second == ["late"]

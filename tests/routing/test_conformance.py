@@ -56,6 +56,23 @@ async def test_a_cascade_arrives_equal_with_its_lineage(wire):
     assert got.origin == wire.uri
 
 
+async def test_a_cancelled_message_can_be_routed_again_under_its_id(wire):
+    @dataclass
+    class Remind(Command, name="remind.v2", aliases=["remind.v1"]):
+        number: int
+
+    heard = Heard()
+
+    async def remind(command: Remind, envelope: Envelope) -> None:
+        heard.append(envelope)
+
+    async with warehouse(wire, remind), shop(wire, Remind) as one, shop(wire, Remind) as other:
+        await one.bus.send(Remind(1), id="same", delay=3600)
+        assert await other.scheduled.cancel("same")
+        await one.bus.send(Remind(2), id="same")
+        assert await heard.reaches(1) == [2]
+
+
 async def test_messages_wait_for_a_listener_that_starts_later(wire):
     heard = Heard()
     async with shop(wire, Ship) as sender:
