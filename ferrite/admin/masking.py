@@ -2,14 +2,14 @@
 
 import dataclasses
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from pydantic import BaseModel, Secret, SecretBytes, SecretStr
 from pydantic_core import from_json, to_jsonable_python
 
-from ferrite.admin.hidden import hidden_fields, hidden_within
 from ferrite.contracts.dead_letters import storable
+from ferrite.durability.hidden import hidden_fields, hidden_within
 
 MASK = "********"
 
@@ -29,11 +29,12 @@ class Masker:
     """Masks what is secret by name, by type or by `repr=False`, at any depth.
 
     It remembers what it masked, since errors often quote a message's fields. What the
-    classes in `kinds` hide is also masked by name, for JSON that has no object to go by.
+    classes in `kinds` hide is also masked by name, for JSON that has no object to go by,
+    as are the names in `hidden`.
     """
 
-    def __init__(self, *kinds: Any) -> None:
-        self._hidden = {name for kind in kinds if kind for name in hidden_within(kind)}
+    def __init__(self, *kinds: Any, hidden: Iterable[str] = ()) -> None:
+        self._hidden = set(hidden).union(*(hidden_within(kind) for kind in kinds if kind))
         self._secrets: set[str] = set()
 
     def value(self, value: Any, secret: bool = False) -> Any:

@@ -46,9 +46,10 @@ class RunAdmin:
                 return named(entry.details.get("signal", entry.name))
             return named(run.workflow) if entry.kind == "started" else None
 
-        # The results of steps and children are stored with no class, so they go by these.
+        # Values are stored with no class, so they go by these, and by what their entries hide.
         children = {each.details["workflow"] for each in entries if each.kind == "queued"}
-        masker = Masker(*set(map(kind_of, entries)), *map(reply_of, {run.workflow, *children}))
+        kinds = {*map(kind_of, entries), *map(reply_of, {run.workflow, *children})}
+        masker = Masker(*kinds, hidden=(n for e in entries for n in e.details.get("hidden", ())))
 
         def masked(value: Any, kind: Any) -> Any:
             decoded = self._source.decoded(to_json(value), kind) if kind else None

@@ -2,7 +2,7 @@ from dataclasses import dataclass, field
 
 import pytest
 
-from ferrite import Command, Event, Flow, NotFoundError
+from ferrite import Command, Event, Flow, NotFoundError, Retry
 from ferrite.admin import Admin
 from ferrite.admin.masking import MASK
 from tests.admin.refunds import Mailbox, Refund, with_refunds
@@ -109,3 +109,27 @@ async def test_a_dead_letter_that_no_longer_fits_its_class_is_masked(database):
     assert letter.error_type == "EncodingError"
     assert letter.payload == {"to": {"holder": "ann", "sort_code": MASK}}
     assert "40-47-84" not in repr(letter)
+
+
+async def test_what_only_a_step_or_a_plain_signal_holds_is_masked_on_any_host(database):
+    @dataclass
+    class Hint:
+        pet: str = field(repr=False)
+
+    async def look_up() -> list[Account]:
+        return [Account("ann", "40-47-84")]
+
+    async def open_account(command: Open, flow: Flow) -> None:
+        [account] = await flow.step("look up", look_up)
+        raise ValueError(f"{account.sort_code} is closed")
+
+    async with database.builder().handler(open_account, retry=Retry(1)).build() as host:
+        run = await host.bus.start(Open())
+        await run.signal(Hint("Tibbles"))
+        await host.bus.wait_until_settled()
+    async with Admin(database.builder().build()).connected() as admin:
+        detail = await admin.runs.show(run.id)
+    values = {entry.kind: entry.value for entry in detail.history}
+    assert values["step"] == [{"holder": "ann", "sort_code": MASK}]
+    assert values["signal"] == {"pet": MASK}
+    assert "40-47-84" not in repr(detail)

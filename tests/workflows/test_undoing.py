@@ -243,3 +243,36 @@ async def test_the_undo_of_a_transaction_is_one_too(database):
         await host.after()
         assert (await kinds(run))[-2:] == ["undone add", "failed"]
     assert await database.notes() == ["removed"]
+
+
+@pytest.mark.parametrize("where", ["task", "body"])
+@pytest.mark.parametrize("caught", [False, True])
+async def test_a_task_group_cuts_short_no_step_that_has_an_undo(database, where, caught):
+    effects, began = Effects(), asyncio.Event()
+
+    async def slow() -> str:
+        began.set()
+        await asyncio.sleep(0.1)
+        return await effects.do("slow")
+
+    async def bad() -> None:
+        await began.wait()
+        raise ValueError("bad")
+
+    async def go(command: Go, flow: Flow):
+        try:
+            async with asyncio.TaskGroup() as group:
+                group.create_task(flow.step("bad", bad))
+                group.create_task(flow.step("endless", asyncio.Event().wait))
+                step = flow.step("slow", slow, undo=effects.undo)
+                await step if where == "body" else group.create_task(step)
+        except ExceptionGroup:
+            if caught:
+                await flow.sleep("rest", 10)
+            raise
+
+    async with running(database, go) as host:
+        run = await host.bus.start(Go())
+        await host.after(10)
+        assert await run.status() == "failed"
+    assert effects.calls == ["slow", "undo slow"]

@@ -320,3 +320,20 @@ async def test_a_halted_run_leaves_no_lasting_listener_and_misses_no_event(datab
         monkeypatch.undo()
         await run.retry()
         assert await run.result(5) == "a"
+
+
+async def test_a_run_whose_handler_is_retired_stops_listening(database):
+    async def go(command: Go, flow: Flow):
+        return (await flow.wait_for("packed", Packed, key=1)).tracking
+
+    async with running(database, go, more=lambda b: b.wake_on(Packed, key="order")) as host:
+        run = await host.bus.start(Go())
+        await host.after()
+        await host.subscriptions.retire("workflows.go")
+        await host.after()
+        lasting = "SELECT id FROM ferrite.records WHERE expires_at IS NULL AND kind LIKE 'run%'"
+        assert await database.query(lasting) == []
+        await host.bus.publish(Packed("a", 1))
+        await host.after()
+        await run.retry()
+        assert await run.result(5) == "a"

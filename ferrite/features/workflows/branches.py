@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+import sys
 from contextvars import Context, ContextVar
 from typing import Any
 
@@ -85,6 +86,12 @@ class Names:
         numbered = _numbered(name, count)
         self.open.add(numbered)
         return numbered
+
+
+def forget_cancellations(task: "asyncio.Task[Any]") -> None:
+    """Before Python 3.13, a task group that fails can leave its parent counted as cancelled."""
+    while sys.version_info < (3, 13) and task.cancelling():
+        task.uncancel()
 
 
 def _numbered(name: str, count: int) -> str:

@@ -97,7 +97,6 @@ class Conclusion:
         undecodable = isinstance(outcome.error, EncodingError) and not execution.began
         if state.ending is not None or isinstance(outcome.error, ReplayError) or undecodable:
             state.halted = raised
-            transitions.stop_listening(change)
             transitions.finish(change, "failed")
             return self._dead(raised.failure)
         transitions.begin_undoing(change, Ending("failed", str(raised), raised))

@@ -6,8 +6,7 @@ A pass is stopped by cancelling its task, which no `except Exception` catches an
 """
 
 import asyncio
-from collections.abc import Awaitable, Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from contextvars import Context, ContextVar
 from dataclasses import dataclass
 from typing import Any, NoReturn, TypeVar
@@ -18,7 +17,7 @@ from ferrite.contracts.writes import Settlement
 from ferrite.dispatch.outcomes import PutOff
 from ferrite.dispatch.retry import Retry
 from ferrite.dispatch.shield import cancelling, uninterrupted
-from ferrite.features.workflows.branches import Names
+from ferrite.features.workflows.branches import Names, forget_cancellations
 from ferrite.features.workflows.errors import ReplayError
 from ferrite.features.workflows.journal import Call, Journal
 from ferrite.features.workflows.raised import causes
@@ -181,6 +180,7 @@ class Execution:
         """Stop the pass, which then raises `why`."""
         if self.stop is None and self._task is not None:
             self.stop = why
+            forget_cancellations(self._task)
             if asyncio.current_task() is not self._task:
                 self._cancelled = Context().run(self._task.cancel)
 
@@ -190,15 +190,26 @@ class Execution:
         if not self._undoable:
             self.interrupt(Suspended())
 
-    @contextmanager
-    def undoable(self) -> Iterator[None]:
-        self._undoable += 1
-        try:
-            yield
-        finally:
+    async def see_through(self, name: str, work: Callable[[], Coroutine[Any, Any, None]]) -> None:
+        """Try a step that could be undone only if it finished.
+
+        It is a call of its own, in its own task, which a failing task group does not cancel.
+        """
+
+        def ended(task: asyncio.Task[None]) -> None:
+            if not task.cancelled():
+                task.exception()  # Its caller may have gone.
             self._undoable -= 1
             if self._giving_way:
                 self._give_way()
+            self._end_call(key)
+
+        key = f"{name}#try"
+        task = self._calls[key] = asyncio.create_task(work())
+        self._undoable += 1
+        task.add_done_callback(ended)
+        await asyncio.wait([task])
+        task.result()
 
     def abort(self, why: BaseException) -> NoReturn:
         self.interrupt(why)
@@ -232,10 +243,13 @@ class Execution:
                 await self._recall_nothing(name, call)
             return await work(call)
         finally:
-            del self._calls[name]
             names.open.discard(name)
-            if self.waiters or self._idle:
-                self._await_quiet()
+            self._end_call(name)
+
+    def _end_call(self, name: str) -> None:
+        del self._calls[name]
+        if self.waiters or self._idle:
+            self._await_quiet()
 
     async def _recall_nothing(self, name: str, call: Call) -> None:
         # Raising the failure again could end the workflow before the other branches have shown
@@ -308,7 +322,13 @@ class Execution:
         elif self.state.deadline is not None and self.state.ending is None:
             timer = self.storage.clock.call_at(self.state.deadline, self._give_way)
         try:
-            return await work()
+            result = await work()
+        except Exception:
+            forget_cancellations(task)
+            raise
+        else:
+            forget_cancellations(task)
+            return result
         finally:
             try:
                 if (self._calls or self.recalling) and self.stop is None and not cancelling():

@@ -21,6 +21,7 @@ from ferrite.contracts.messages import Command
 from ferrite.contracts.options import at_least_one, identifier
 from ferrite.contracts.runs import is_amount
 from ferrite.dispatch.retry import DEFAULT_RETRY, Retry
+from ferrite.dispatch.shield import cancelling
 from ferrite.features.workflows import transitions, values, waits
 from ferrite.features.workflows.approvals import Approval, open_poll
 from ferrite.features.workflows.children import After, FanOut, Outcomes, check_graph
@@ -272,8 +273,15 @@ class Flow:
 
     def _unnamed(self, what: str, work: Callable[[StepAttempt], Awaitable[T]], kind: Any) -> Any:
         """A step for something that the workflow does between its own steps."""
-        name = self._execution.names.invent(what)
-        return Step(self._execution, self._envelope, name, work, kind)()
+        execution, names = self._execution, self._execution.names
+        step = Step(execution, self._envelope, names.invent(what), work, kind)
+        skipped = execution.journal.reach(step.name, what)
+        # A replay need not come to what a cancellation led to, or get as far in a branch.
+        if names.branch() is names.root and not cancelling():
+            step.details["unnamed"] = what
+            if skipped and not execution.recalling:
+                execution.interrupt(_moved(self.id, skipped, step.name))
+        return step()
 
     def _claim(self, name: str) -> str:
         execution = self._execution
@@ -289,3 +297,11 @@ class Flow:
         except ReplayError as error:
             execution.interrupt(error)
             return execution.names.invent(name)  # The call raises once it is awaited.
+
+
+def _moved(id: str, stored: str, new: str) -> ReplayError:
+    return ReplayError(
+        f"Run {id!r} has stored {stored!r}, but the code skips that and comes to {new!r}, which "
+        "may repeat it. Each is named after the call before it, so put that call back and retry "
+        "the run. What is sent from inside a step is not checked, and goes by the step's name."
+    )

@@ -130,14 +130,16 @@ class RunHandle:
         if isinstance(value, type):
             name = value.__name__
             raise TypeError(f"signal() got the class {name}. Pass an instance: {name}(...).")
-        body = values.encode(self._storage.packer, value, type(value))
-        await self.signal_encoded(values.signal_names(type(value))[0], body, False, transaction)
+        kind = type(value)
+        body = values.encode(self._storage.packer, value, kind)
+        await self.signal_encoded(values.signal_names(kind)[0], body, kind, transaction)
 
     async def signal_encoded(
-        self, name: str, body: bytes, unchecked: bool, transaction: object
+        self, name: str, body: bytes, kind: type | None, transaction: object
     ) -> None:
-        details = {"signal": name, "unchecked": unchecked, "asked": True}
-        await self._ask("signal", note("signal", self.id, body, **details), transaction)
+        details = {"unchecked": True} if kind is None else values.secrecy(kind)
+        asking = note("signal", self.id, body, signal=name, asked=True, **details)
+        await self._ask("signal", asking, transaction)
 
     async def cancel(self, reason: str = "", *, transaction: object = None) -> None:
         asking = note("cancel", self.id, reason=storable(reason), asked=True)

@@ -31,6 +31,8 @@ class Call:
     """What is known of one named call on the flow."""
 
     kind: str | None = None
+    #: The place in the history of its first entry.
+    first: int = 0
     #: The entry that set its time limit.
     begun: Entry | None = None
     #: The same, even if that try has been given up.
@@ -61,10 +63,21 @@ class Journal:
         self.to_undo: dict[str, None] = {}
         self._undone: list[str] = []
         self._heard: set[str | int] = set()
+        self._length = 0
+        # By what they do: the stored unnamed calls that this pass must come to, and has not yet.
+        self._ahead: dict[str, dict[str, Call]] = defaultdict(dict)
+        self._reached: set[str] = set()
+
+    def reach(self, name: str, what: str) -> str | None:
+        """Come to an unnamed call. If it is new, gives a stored one like it that was skipped."""
+        self._reached.add(name)
+        self._ahead[what].pop(name, None)
+        return None if self.calls[name].ended else next(iter(self._ahead[what]), None)
 
     def absorb(self, entries: Iterable[Entry]) -> None:
         for entry in entries:
             details = entry.details
+            self._length += 1
             if entry.kind in _CALLS:
                 self._about_call(self.calls[entry.name], entry)
             elif entry.kind == "signal":
@@ -79,7 +92,7 @@ class Journal:
 
     def _about_call(self, call: Call, entry: Entry) -> None:
         kind, details = entry.kind, entry.details
-        call.kind = _CALLS[kind] or call.kind
+        call.kind, call.first = _CALLS[kind] or call.kind, call.first or self._length
         if kind in ("sleep", "wait", "approval"):
             call.begun = call.last_begun = entry
         elif kind == "failed" and "retry_at" in details:
@@ -102,14 +115,24 @@ class Journal:
             call.ended = entry
             if details.get("undo"):
                 self.to_undo[entry.name] = None
+            if "unnamed" in details and entry.name not in self._reached:
+                self._ahead[details["unnamed"]][entry.name] = call
+
+    def _open_path(self, call: Call) -> None:
+        """A call that runs again may end otherwise, so what followed it need not come again."""
+        for ahead in self._ahead.values():
+            while ahead and next(reversed(ahead.values())).first > call.first:
+                ahead.popitem()
 
     def _forget_failures(self, call: Call) -> None:
+        self._open_path(call)
         call.begun, call.failures = None, []
         call.children = {k: e for k, e in call.children.items() if e and "error" not in e.details}
 
     def _start_over(self) -> None:
         """A retried run does again what was undone, and what was abandoned when it failed."""
         for name in self._undone:
+            self._open_path(self.calls[name])
             self.calls[name] = Call(generation=self.calls[name].generation + 1)
             self.calls.pop(undo_name(name), None)
         self._undone.clear()

@@ -15,7 +15,7 @@ from ferrite.features.workflows.state import Change, Entry
 from ferrite.features.workflows.storage import Storage
 
 _CONCURRENCY = 1_000
-_KEPT = ("topic", "event", "unchecked")
+_KEPT = ("topic", "event", "unchecked", "hidden")
 
 
 @dataclass

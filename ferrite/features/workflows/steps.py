@@ -2,9 +2,8 @@
 
 import inspect
 from collections.abc import Awaitable, Callable, Coroutine, Sequence
-from contextlib import nullcontext
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
@@ -105,7 +104,9 @@ class StepAttempt:
 
     async def _store(self, value: bytes, began: float) -> None:
         step, scope = self.step, self._scope
-        details = {"began": began, "undo": True} if step.undo else {"began": began}
+        details = {"began": began, **step.details, **values.secrecy(step.returns)}
+        if step.undo:
+            details["undo"] = True
 
         def edit(change: Change) -> None:
             for each in self.edits:
@@ -138,6 +139,8 @@ class Step:
     undo: "Callable[[Any], Step] | None" = None
     #: The name of the step that this one undoes.
     undoes: str | None = None
+    #: Stored with its result.
+    details: dict[str, Any] = field(default_factory=dict)
 
     def __call__(self) -> Coroutine[Any, Any, Any]:
         return self.execution.call(self.name, "step", self._result)
@@ -149,11 +152,7 @@ class Step:
                 retry_at = call.failures[-1].details["retry_at"]
                 await execution.block(Wait("retry", self.name, retry_at))
             try:
-                with (
-                    execution.undoable() if self.undo else nullcontext(),
-                    execution.storage.dispatcher.step(self.name, self.envelope),
-                ):
-                    await StepAttempt(self).run()
+                await (execution.see_through(self.name, self._try) if self.undo else self._try())
                 execution.require_going()
             except Exception as failure:
                 execution.require_going()
@@ -169,6 +168,10 @@ class Step:
             undo, own = self.undo, stored_value(execution, call.ended, self.returns)
             execution.undos[self.name] = lambda: undo(own)()
         return result
+
+    async def _try(self) -> None:
+        with self.execution.storage.dispatcher.step(self.name, self.envelope):
+            await StepAttempt(self).run()
 
     async def _store_failure(self, error: Exception, failures: int) -> None:
         raised, delay = Raised.of(error), next_delay(self.rules, error, failures)

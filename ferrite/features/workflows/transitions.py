@@ -56,16 +56,16 @@ def begin_undoing(change: Change, ending: Ending) -> None:
 def finish(change: Change, status: RunStatus) -> None:
     state = change.state
     change.status, state.waits = status, []
+    _stop_listening(change)
     if state.halted:
         return change.record(status, error=str(state.halted))
     if state.ending is not None:  # A completed run's record says it all, and saves the row.
         change.record(status, reason=state.ending.reason)
     _abandon(change)
-    stop_listening(change)
     _tell_parent(change)
 
 
-def stop_listening(change: Change) -> None:
+def _stop_listening(change: Change) -> None:
     """A retried run listens anew, and then hears what it missed."""
     state = change.state
     for topic in state.topics:

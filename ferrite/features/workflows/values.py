@@ -6,6 +6,7 @@ from ferrite.contracts.envelope import Envelope
 from ferrite.contracts.errors import EncodingError, WiringError
 from ferrite.contracts.messages import Command, Message, require_kind, wire_names
 from ferrite.contracts.writes import NewDelivery
+from ferrite.durability.hidden import hidden_within
 from ferrite.durability.parcels import Packer, naming_fix
 from ferrite.features.workflows.marks import marked
 from ferrite.features.workflows.raised import subclasses
@@ -33,6 +34,11 @@ def _require_optional(packer: Packer, kind: Any) -> None:
             packer.json.adapter(list[kind]).validate_python([None])
         except ValueError:
             raise EncodingError(f"None is not a {getattr(kind, '__name__', kind)}.") from None
+
+
+def secrecy(kind: Any) -> dict[str, Any]:
+    """Details that name a type's secret fields, for tools that see its values only as JSON."""
+    return {"hidden": sorted(names)} if (names := hidden_within(kind)) else {}
 
 
 def signal_names(kind: type) -> tuple[str, ...]:

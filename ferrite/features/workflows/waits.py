@@ -51,7 +51,8 @@ class SignalWait:
         state = change.state
         if call.begun is None:
             until = None if self._timeout is None else change.now + self._timeout
-            change.record("wait", self._name, signal=self._signals[0], until=until)
+            secrecy = values.secrecy(self._kind)
+            change.record("wait", self._name, signal=self._signals[0], until=until, **secrecy)
         if self._topic is not None and self._topic not in state.topics:
             state.topics.append(self._topic)
             who: dict[str, Any] = {

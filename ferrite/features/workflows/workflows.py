@@ -92,7 +92,7 @@ class Workflows:
         else:
             body = values.encode(storage.packer, _parsed(body), Any)
         handle = RunHandle(storage, Bus(storage.dispatcher), identifier(id, "id"), None)
-        await handle.signal_encoded(name, body, kind is None, None)
+        await handle.signal_encoded(name, body, kind, None)
 
     async def check(self, token: str) -> Ballot:
         """What a token is for, without using it. Raises `InvalidTokenError` as `redeem` would."""

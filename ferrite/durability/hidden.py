@@ -2,13 +2,13 @@
 
 import dataclasses
 import re
-from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any
 
 from pydantic import BaseModel
 
 from ferrite.durability.json_codec import JsonCodec
+from ferrite.durability.schemas import aliases, nodes
 
 # On the annotation's text, since it may be a union, or postponed.
 _SECRET_TYPE = re.compile(r"\bSecret(Str|Bytes)?\b")
@@ -23,20 +23,13 @@ def hidden_fields(kind: type) -> set[str]:
     return {name for name, shown, hint in fields if not shown or _SECRET_TYPE.search(str(hint))}
 
 
-@lru_cache
+@lru_cache(1024)
 def hidden_within(kind: Any) -> frozenset[str]:
-    """Those of every class that a value of this type can hold, at any depth."""
+    """Those of every class that a value of this type can hold, at any depth, and their aliases."""
     try:
         schema = JsonCodec().adapter(kind).core_schema
     except Exception:  # It has no JSON form.
         return frozenset()
-    return frozenset(name for each in _classes(schema) for name in hidden_fields(each))
-
-
-def _classes(schema: Any) -> Iterator[type]:
-    if isinstance(schema, dict):
-        if isinstance(kind := schema.get("cls"), type):
-            yield kind
-        schema = [*schema.values()]
-    for each in schema if isinstance(schema, list | tuple) else ():
-        yield from _classes(each)
+    classes = (node["cls"] for node in nodes(schema) if isinstance(node.get("cls"), type))
+    names = frozenset(name for each in classes for name in hidden_fields(each))
+    return names | {key for key, name in aliases(schema) if name in names}

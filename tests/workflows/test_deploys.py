@@ -1,0 +1,93 @@
+"""A workflow's code changes with runs in flight."""
+
+import asyncio
+
+import pytest
+
+from ferrite import Bus, Flow
+from ferrite.workflows import RunFailedError
+
+from .kit import Effects, Go, Packed, running
+
+
+def hearing(heard):
+    async def hear(event: Packed) -> None:
+        heard.append(event.tracking)
+
+    return hear
+
+
+@pytest.mark.parametrize("changed", ["ab", "b", ""], ids=["added", "renamed", "removed"])
+async def test_a_send_that_follows_another_call_is_not_made_again(database, changed):
+    effects, heard, steps = Effects(), [], "a"
+    effects.failing["last"] = 1
+
+    async def go(command: Go, flow: Flow, bus: Bus):
+        for name in steps:
+            await flow.step(name, effects.do, name)
+        await bus.publish(Packed("first"))
+        await flow.step("last", effects.do, "last")
+        await bus.publish(Packed("second"))
+
+    async with running(database, go, hearing(heard)) as host:
+        run = await host.bus.start(Go())
+        await host.after()
+        steps = changed
+        for _ in range(2):
+            await run.retry()
+            with pytest.raises(RunFailedError, match=r"ReplayError.*'a#workflows.packed'"):
+                await run.result(5)
+        steps = "a"
+        await run.retry()
+        await host.after()
+        assert await run.status() == "completed"
+    assert heard == ["first", "second"]
+
+
+@pytest.mark.parametrize("attempts", [1, 2], ids=["undone", "retried"])
+async def test_a_send_on_a_path_that_a_retry_leaves_stops_nothing(database, attempts):
+    effects, heard = Effects(), []
+    effects.failing["pay"] = 1
+
+    async def count() -> int:
+        return len(effects.calls)
+
+    async def go(command: Go, flow: Flow, bus: Bus):
+        if not await flow.step("count", count, undo=effects.undo):
+            await bus.publish(Packed("new"))
+        try:
+            await flow.step("pay", effects.do, "pay")
+        except ValueError:
+            await bus.publish(Packed("sorry"))
+            raise
+        await flow.step("ship", effects.do, "ship")
+        await bus.publish(Packed("shipped"))
+
+    async with running(database, go, hearing(heard), attempts=attempts) as host:
+        run = await host.bus.start(Go())
+        await host.after()
+        if attempts == 1:
+            await run.retry()
+            await host.after()
+        assert await run.status() == "completed"
+    assert sorted(heard) == ["new", "shipped", "sorry"]
+
+
+async def test_a_send_that_a_branch_has_yet_to_replay_stops_nothing(database):
+    effects, heard = Effects(), []
+
+    async def go(command: Go, flow: Flow, bus: Bus):
+        async def branch():
+            for name in "abc":
+                await flow.step(name, effects.do, name)
+            await bus.publish(Packed("branch"))
+
+        both = asyncio.gather(branch())
+        await flow.sleep("rest", 10)
+        await bus.publish(Packed("main"))
+        await both
+
+    async with running(database, go, hearing(heard)) as host:
+        await host.bus.start(Go())
+        await host.after(10)
+    assert heard == ["branch", "main"]
