@@ -133,9 +133,9 @@ class StoreIntake:
         endpoints = [each for each in own if not each.lane.durable]
         if not targets and not endpoints:
             raise unknown_type(parcel.type)
-        # A bad body must not leave a dead letter for each subscriber. With only one, it is left
-        # to fail there, where it holds its key.
-        if kind is not None and (endpoints or len(targets) > 1):
+        # A bad body must not leave a dead letter for each subscriber. With a key it cannot, as
+        # it is left to fail at a queue's first subscriber, where it holds the key against the rest.
+        if kind is not None and (endpoints or (len(targets) > 1 and parcel.key is None)):
             return targets, endpoints, self._outbox.packer.unpack(parcel, kind)
         return targets, (), None
 

@@ -135,6 +135,22 @@ async def test_an_undecodable_body_is_one_dead_letter(broker, subscribers):
     assert (letter.error_type, letter.body) == ("EncodingError", b"\xff not json")
 
 
+async def test_an_undecodable_body_holds_its_key_for_every_subscriber(broker):
+    first, second = Heard(), Heard()
+    builder = broker.app("shop").listen(broker.uri).handler(first.placed, name="first")
+    async with builder.handler(second.placed, name="second").build() as host:
+        for body, key in [(b"{}", "k"), (b'{"number": 1}', "k"), (b'{"number": 2}', "other")]:
+            await broker.put(body, type="order.placed.v2", headers={"ferrite-key": key})
+        await first.reaches(1)
+        for _ in (first, second):
+            await host.bus.wait_until_settled()
+            assert first.numbers == second.numbers == [2]
+            [letter] = await host.dead_letters.list()
+            await host.dead_letters.discard(letter.id)
+        await host.bus.wait_until_settled()
+    assert first.numbers == second.numbers == [2, 1]
+
+
 async def test_a_repeated_request_has_its_effect_once(broker):
     charges = []
 
