@@ -204,6 +204,25 @@ async def test_by_names_the_headers_that_a_batch_agrees_on_and_has(database, way
     )
 
 
+@pytest.mark.parametrize("ids", ["aa", "ab"])
+async def test_cascades_inherit_only_a_correlation_id_that_the_batch_shares(database, ids):
+    seen = []
+
+    async def take(events: list[Seen]) -> Send[Job]:
+        return Send(*(Job(event.n) for event in events))
+
+    async def follow(job: Job, envelope: Envelope) -> None:
+        seen.append(envelope.correlation_id)
+
+    builder = database.builder().handler(follow).handler(take, batch=Batch(2, wait=30))
+    async with started(builder) as host:
+        for n, id in enumerate(ids):
+            await host.bus.publish(Seen(n), correlation_id=id)
+        await host.bus.wait_until_settled(timeout=20)
+    assert seen[0] == seen[1]
+    assert (seen[0] in ("a", "b")) == (ids == "aa")
+
+
 async def test_a_header_that_defeats_batching_is_named_once(database, caplog):
     async def take(events: list[Seen], headers: Headers) -> None: ...
 

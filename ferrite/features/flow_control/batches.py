@@ -10,6 +10,7 @@ from typing import Any
 from ferrite.contracts.clock import seconds
 from ferrite.contracts.envelope import Envelope, Next, for_attempt
 from ferrite.contracts.errors import EncodingError
+from ferrite.contracts.ids import new_id
 from ferrite.contracts.lifetime import Part
 from ferrite.contracts.options import NO_OPTIONS
 from ferrite.contracts.store import Claim, NoConnectionError
@@ -219,8 +220,10 @@ def _headers(envelope: Envelope, by: Iterable[str] | None) -> dict[str, str]:
 
 
 def _envelope(members: Sequence[Member], headers: Mapping[str, str]) -> Envelope:
-    """The batch goes by its first member's ids."""
+    """The batch goes by its first member's id, but lends no member's correlation id to another."""
     envelope = for_attempt(members[0].envelope, 1)
+    if any(each.envelope.correlation_id != envelope.correlation_id for each in members):
+        envelope._correlation_id = new_id()
     envelope.message = events = Events(each.envelope.message for each in members)
     envelope.options, envelope.headers = NO_OPTIONS, headers
     events.members = members
