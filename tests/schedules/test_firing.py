@@ -199,6 +199,18 @@ async def test_a_deploy_that_changes_or_removes_a_schedule_takes_effect_at_once(
     assert app.hours() == [6]
 
 
+@pytest.mark.parametrize("before", [{"when": HOUR}, {"when": "30 * * * *", "zone": "Asia/Kolkata"}])
+@pytest.mark.parametrize(("missed", "hours"), [("all", [1, 2, 3]), ("latest", [3]), ("skip", [])])
+async def test_what_was_missed_before_a_change_fires_by_the_old_rule(app, before, missed, hours):
+    async with app.builder(**before).build():
+        pass
+    await app.clock.advance(3 * HOUR)
+    for _ in range(2):
+        async with app.builder("30 5 * * *", missed=missed).build() as host:
+            await app.run_for(HOUR, host)
+    assert app.hours() == [*hours, 5]
+
+
 async def test_a_host_without_the_schedule_does_not_disturb_one_with_it(app):
     async with running(app.builder(), app.builder(None)) as hosts:
         for _ in range(3):

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta, tzinfo
 from itertools import islice
 from typing import Literal
+from zoneinfo import ZoneInfo
 
 from cronsim import CronSim, CronSimError
 
@@ -64,6 +65,14 @@ class Cron:
 
 
 Rule = Interval | Cron
+
+
+def read_rule(text: str) -> Rule:
+    """The rule whose `str` this is."""
+    expression, _, zone = text.partition(" in ")
+    if not zone:
+        return Interval(micros(float(text.split()[1])))
+    return Cron(expression, UTC if zone == "UTC" else ZoneInfo(zone))
 
 
 def to_fire(rule: Rule, missed: Missed, last: int, missed_until: int, now: int) -> list[int]:

@@ -28,7 +28,15 @@ from ferrite.dispatch.shield import uninterrupted
 from ferrite.durability.jobs import Consumer
 from ferrite.durability.records import read_record
 from ferrite.durability.runtime import Durability
-from ferrite.features.schedules.rules import SECOND, Missed, Rule, micros, moment, to_fire
+from ferrite.features.schedules.rules import (
+    SECOND,
+    Missed,
+    Rule,
+    micros,
+    moment,
+    read_rule,
+    to_fire,
+)
 
 KIND = "schedule"
 
@@ -106,18 +114,17 @@ class Schedule(Part):
         while True:
             now = self._now()
             record = await read_record(outbox.store, KIND, name)
-            kept: dict[str, Any] = from_json(record.body) if record else {"rule": None, "last": now}
-            due = []
-            if record is None or (starting and kept["rule"] != str(rule)):
-                # A new rule has missed nothing.
-                kept |= {"rule": str(rule), "last": max(kept["last"], now)}
+            kept: Any = from_json(record.body) if record else {"rule": str(rule), "last": now}
+            # What came due before a deploy changed the rule did so under the old one.
+            in_force = read_rule(kept["rule"]) if starting and kept["rule"] != str(rule) else rule
+            due = to_fire(in_force, missed, kept["last"], max(self._started_at, now - _GRACE), now)
+            if due:
+                kept = {"rule": str(in_force), "last": due[-1]}
+            elif record is None or in_force is not rule:
+                kept = {"rule": str(rule), "last": max(kept["last"], now)}
             else:
-                missed_until = max(self._started_at, now - _GRACE)
-                due = to_fire(rule, missed, kept["last"], missed_until, now)
-                if not due:
-                    self._next = rule.after(max(kept["last"], now))
-                    return
-                kept["last"] = due[-1]
+                self._next = rule.after(max(kept["last"], now))
+                return
             save = SaveRecord(KIND, name, record.version if record else 0, "active", to_json(kept))
             try:
                 # Cut short, it could leave an occurrence to wait out a lease that nobody holds.
