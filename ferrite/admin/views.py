@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Generic, TypeVar
 
+from ferrite.contracts.dead_letters import LetterHead
 from ferrite.contracts.runs import HistoryEntry, RunStatus
 from ferrite.features.workflows.workflows import Waiting
 
@@ -108,18 +109,7 @@ class Cause:
 
 
 @dataclass(frozen=True)
-class Letter:
-    id: str
-    message_id: str
-    message_type: str
-    destination: str
-    queue: str
-    key: str | None
-    correlation_id: str
-    attempts: int
-    failed_at: datetime
-    error_type: str
-    error: str
+class Letter(LetterHead):
     traceback: str
     headers: dict[str, Any]
     payload: Any

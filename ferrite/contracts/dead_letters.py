@@ -36,8 +36,8 @@ def storable(text: str) -> str:
 
 
 @dataclass(frozen=True)
-class DeadLetter:
-    """One message that one destination could not handle."""
+class LetterHead:
+    """What a dead letter and its masked view have in common."""
 
     #: For `replay` and `discard`. One event can leave a dead letter for each subscriber.
     id: str
@@ -53,6 +53,12 @@ class DeadLetter:
     failed_at: datetime
     error_type: str
     error: str
+
+
+@dataclass(frozen=True)
+class DeadLetter(LetterHead):
+    """One message that one destination could not handle."""
+
     traceback: str = field(repr=False)
     headers: dict[str, str] = field(repr=False)
     #: None if this host cannot decode the stored body.

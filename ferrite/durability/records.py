@@ -20,14 +20,6 @@ class Record(NamedTuple):
     updated_at: float
 
 
-class Entry(NamedTuple):
-    #: From 1, with no gaps, in commit order.
-    position: int
-    name: str
-    body: bytes
-    created_at: float
-
-
 async def read_record(store: MessageStore | Transaction, kind: str, id: str) -> Record | None:
     rows = await store.fetch(_SQL.read, kind, id)
     return Record(*rows[0]) if rows else None
@@ -37,9 +29,3 @@ async def list_records(
     store: MessageStore, kind: str, *, status: str | None = None, after: str = "", limit: int = 100
 ) -> list[Record]:
     return [Record(*row) for row in await store.fetch(_SQL.page, kind, after, status, limit)]
-
-
-async def read_entries(
-    store: MessageStore, kind: str, id: str, *, after: int = 0, limit: int = 2**31 - 1
-) -> list[Entry]:
-    return [Entry(*row) for row in await store.fetch(_SQL.entries, kind, id, after, limit)]

@@ -17,7 +17,7 @@ from ferrite.contracts.writes import (
     SaveRecord,
     Settlement,
 )
-from ferrite.durability.records import list_records, read_entries, read_record
+from ferrite.durability.records import list_records, read_record
 from ferrite.testing import ManualClock
 
 FAILURE = Failure("ValueError", "bad", "trace")
@@ -126,7 +126,8 @@ async def test_records_are_versioned_and_their_logs_only_grow(store):
     await store.write([SaveRecord("k", "1", 1, "shut", b"b"), AppendEntry("k", "1", "y", b"2")])
     assert (await read_record(store, "k", "1"))[:4] == ("1", 2, "shut", b"b")
     assert await list_records(store, "k", status="open") == []
-    assert [e[:3] for e in await read_entries(store, "k", "1")] == [(1, "x", b"1"), (2, "y", b"2")]
+    entries = await store.fetch("SELECT position, name, body FROM ferrite.entries ORDER BY name")
+    assert list(map(tuple, entries)) == [(1, "x", b"1"), (2, "y", b"2")]
 
 
 async def test_a_transaction_shows_nothing_before_its_commit(database, store):
