@@ -34,9 +34,6 @@ class Server:
         #: The application's own pool, if it gave one.
         self.pool = source if isinstance(source, asyncpg.Pool) else None
         self.options = {"timeout": CONNECT_TIMEOUT, **options}
-        #: Ends a handler's transaction. What the handler `SET`, such as a tenant, must not reach
-        #: the next one, and undoing it here takes no round trip. Another's pool resets by itself.
-        self.commit = "COMMIT" if self.pool else "COMMIT; RESET ROLE; RESET ALL"
         self._url = ""
         self._sets_keep_alive = True
         self.name = "PostgreSQL behind the application's pool"

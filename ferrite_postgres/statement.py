@@ -90,14 +90,3 @@ def payload(sender: str, addresses: Collection[str]) -> str:
     text = "\n".join([sender, *addresses])
     fits = len(text.encode()) < 8000 and text.count("\n") == len(addresses)
     return text if fits else f"{sender}\n{EVERYTHING}"
-
-
-def with_commit(writes: Sequence[Write], commit: str) -> str | None:
-    """The writes and the COMMIT in one round trip, where they take no values but integers."""
-    match writes:
-        case []:
-            # Fails in an aborted transaction, whose COMMIT alone would pass for a success.
-            return f"SELECT; {commit}"
-        case [Settlement(seq, fence, "done")]:
-            return f"SELECT ferrite.complete_one({seq:d}, {fence:d}); {commit}"
-    return None

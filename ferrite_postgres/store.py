@@ -25,17 +25,20 @@ from ferrite.dispatch.lanes import cancel, spawn
 from ferrite.durability import transactions
 from ferrite.durability.queries import checked_schema
 from ferrite_postgres.floors import Floors
+from ferrite_postgres.lending import Lender, Loan
 from ferrite_postgres.listener import Listener
 from ferrite_postgres.migrating import SQL, in_schema, migrate, standalone_scripts
-from ferrite_postgres.pools import Pools
+from ferrite_postgres.pools import Pool, in_transaction
 from ferrite_postgres.server import FAILURES, Server
-from ferrite_postgres.statement import Shape, compose, payload, render, with_commit
+from ferrite_postgres.statement import Shape, compose, payload, render
 
 if TYPE_CHECKING:
     from sqlalchemy.ext.asyncio import async_sessionmaker
 
 # Seconds that the server may always take to answer, however short the lease.
 _LEAST_TIMEOUT = 5.0
+# For claims, completions, renewals and reads: apart from the handlers', which cannot starve them.
+_UPKEEP_CONNECTIONS = 6
 
 
 class PostgresMessageStore:
@@ -69,7 +72,7 @@ class PostgresMessageStore:
         self.poll_interval = seconds(poll_interval, "poll_interval", positive=True)
         self.sessions = sessions
         self.migrate = migrate
-        self._server = Server(url, connect_options)
+        self._use(Server(url, connect_options))
         pooled = {asyncpg.pool.PoolConnectionProxy: self.connection_type}
         self.resources: Mapping[Any, type] = {**transactions.resources_of(self), **pooled}
         self.connections = self._server.pool.get_max_size() if self._server.pool else pool_size
@@ -79,9 +82,12 @@ class PostgresMessageStore:
         self._timeout = max(_LEAST_TIMEOUT, self.lease / 3)
         self._channel = f"ferrite:{schema}"
         self._statements: dict[str | Shape, str] = {}
-        self._pools = Pools(self._server)
+        self._lender = Lender(self._server, self._work, self.connections)
         self._floors = Floors(self._find_floors)
         self._tasks: list[asyncio.Task[None]] = []
+
+    def _use(self, server: Server) -> None:
+        self._server, self._upkeep, self._work = server, Pool(server), Pool(server)
 
     def __repr__(self) -> str:
         return f"<PostgresMessageStore on {self._server.name}, schema {self.schema!r}>"
@@ -94,14 +100,14 @@ class PostgresMessageStore:
             migrate=self.migrate,
             poll_interval=self.poll_interval,
         )
-        other._server, other._pools = self._server, Pools(self._server)
+        other._use(self._server)
         return other
 
     def migrations(self) -> Sequence[str]:
         return standalone_scripts(self.schema)
 
     async def open(self, clock: Clock, wake: Callable[[Collection[str]], None] | None) -> None:
-        if self._pools.is_open:
+        if self._upkeep.is_open:
             raise StoreError("Another running host has this store object. Give each its own.")
         self._clock, self._name = clock, secrets.token_hex(6)
         try:
@@ -109,7 +115,8 @@ class PostgresMessageStore:
         except (*FAILURES, ValueError) as failure:
             error = self._server.error(failure)
             raise StoreError(f"{error}. Check the URL, and that the server is up.") from None
-        await self._pools.open(self.connections)
+        await self._upkeep.open(_UPKEEP_CONNECTIONS)
+        await self._work.open(self.connections, self._server.pool)
         if pooled:
             self.poll_interval = min(self.poll_interval, 0.1)
         channel = None if pooled else self._channel
@@ -152,11 +159,12 @@ class PostgresMessageStore:
 
     async def close(self) -> None:
         await cancel(self._tasks)
-        await self._pools.close()
+        await asyncio.gather(self._upkeep.close(), self._work.close())
 
     async def _drop_connections(self) -> None:
         """A handler on a silent socket would otherwise wait forever, with its lease renewed."""
-        await self._pools.drop_connections()
+        await self._upkeep.drop_connections()
+        await self._work.drop_connections()
         if self.sessions is not None:
             await transactions.engine_of(self).dispose(close=False)  # Closing would wait too.
 
@@ -174,7 +182,7 @@ class PostgresMessageStore:
         return self._clock.time() if self._clock.manual else None
 
     async def fetch(self, sql: str, *args: Any) -> Sequence[Sequence[Any]]:
-        rows: list[Any] = await self._pools.use(
+        rows: list[Any] = await self._upkeep.use(
             lambda connection: connection.fetch(self._sql(sql), *args, timeout=self._timeout)
         )
         return rows
@@ -182,10 +190,10 @@ class PostgresMessageStore:
     execute = fetch
 
     async def execute_many(self, sql: str, rows: Sequence[Sequence[Any]]) -> None:
-        await self._pools.use(lambda c: c.executemany(self._sql(sql), rows, timeout=self._timeout))
+        await self._upkeep.use(lambda c: c.executemany(self._sql(sql), rows, timeout=self._timeout))
 
     async def write(self, writes: Sequence[Write]) -> Sequence[int | None]:
-        return await self._pools.use(lambda raw: self._write(raw, writes, shared=True))
+        return await self._upkeep.use(lambda raw: self._write(raw, writes, shared=True))
 
     async def _write(
         self, raw: Any, writes: Sequence[Write], *, shared: bool = False, wake: bool = False
@@ -219,20 +227,18 @@ class PostgresMessageStore:
         return await transactions.join(self, handle, savepoint)
 
     async def begin(self) -> Transaction:
-        if self.sessions is not None and self._pools.is_open:
+        if self.sessions is not None and self._work.is_open:
             try:
                 return await transactions.begin_on_engine(
-                    self, self._server.error, lambda: None, self._pools.in_use
+                    self, self._server.error, lambda: None, self._work.in_use
                 )
             except Exception as failure:
                 raise self._server.error(failure, NoConnectionError) from None
-        return transactions.SqlTransaction(self, *await self._pools.begin())
+        loan = Loan(self._lender, await self._lender.begin(), self.schema)
+        return transactions.SqlTransaction(self, loan.connection, loan.end, defers=loan.defers)
 
     def in_transaction(self, raw: Any) -> bool:
-        try:
-            return bool(raw.is_in_transaction())
-        except asyncpg.InterfaceError:  # The pool has taken a broken connection back.
-            return False
+        return in_transaction(raw)
 
     async def run(self, raw: Any, sql: str) -> None:
         try:
@@ -253,10 +259,6 @@ class PostgresMessageStore:
     async def write_on(
         self, raw: Any, writes: Sequence[Write], borrowed: bool
     ) -> Sequence[int | None]:
-        own = not borrowed and self.sessions is None
-        if own and (sql := with_commit(writes, self._server.commit)):
-            await self.run(raw, in_schema(sql, self.schema))
-            return ()
         try:
             return await self._write(raw, writes, wake=borrowed)
         except FAILURES as failure:

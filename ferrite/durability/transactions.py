@@ -46,12 +46,15 @@ class SqlTransaction:
         raw: Any,
         ending: Ending | None,
         wrapper: "AsyncConnection | None" = None,
+        defers: Callable[[Sequence[Write]], bool] | None = None,
     ) -> None:
         self.borrowed = ending is None
         self._dialect = dialect
         self._raw = raw
         self._ending = ending
         self._wrapper = wrapper
+        # True for the writes that `ending` will send along with its commit.
+        self._defers = defers
         self._session: AsyncSession | None = None
         self._depth = 0
         # Savepoints that stand for the whole transaction: one in a caller's, for `invoke`.
@@ -112,7 +115,9 @@ class SqlTransaction:
                 "The transaction ended before the handler did: its connection was lost, or the "
                 "handler ran COMMIT or ROLLBACK itself. Return to commit, and raise to roll back."
             )
-        seqs = await self._dialect.write_on(self._raw, writes, self.borrowed)
+        seqs: Sequence[int | None] = ()
+        if self._defers is None or not self._defers(writes):
+            seqs = await self._dialect.write_on(self._raw, writes, self.borrowed)
         if self._session is not None:
             await self._session.close()
         if self.borrowed and self._depth:
