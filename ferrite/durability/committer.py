@@ -9,6 +9,7 @@ from ferrite.contracts.errors import ConflictError, StoreError
 from ferrite.contracts.store import HeldError, MessageStore
 from ferrite.contracts.writes import NewDelivery, Write
 from ferrite.dispatch.lanes import spawn
+from ferrite.durability.lingering import WORTH_A_TRIP, linger
 
 Seqs = Sequence[int | None]
 Entry = tuple[Sequence[Write], Callable[[Seqs | Exception], None]]
@@ -26,6 +27,8 @@ class Committer:
     def __init__(self, store: MessageStore) -> None:
         self._store = store
         self._waiting: deque[Entry] = deque()
+        # How many writers are held up until their commit. Completions hold up nobody.
+        self._awaited = 0
         self._task: asyncio.Task[None] | None = None
         # The batches that met a held row. They take turns, and so use one connection at most.
         self._aside: set[asyncio.Task[None]] = set()
@@ -40,7 +43,11 @@ class Committer:
     async def write(self, writes: Sequence[Write]) -> Seqs:
         future: asyncio.Future[Seqs | Exception] = asyncio.get_running_loop().create_future()
         self.submit(writes, lambda result: None if future.done() else future.set_result(result))
-        result = await future
+        self._awaited += 1
+        try:
+            result = await future
+        finally:
+            self._awaited -= 1
         if isinstance(result, Exception):
             raise result
         return result
@@ -52,6 +59,8 @@ class Committer:
     async def _run(self) -> None:
         try:
             while self._waiting:
+                if not self._awaited and len(self._waiting) < WORTH_A_TRIP:
+                    await linger()
                 await self._commit(self._take())
         finally:
             self._task = None

@@ -81,15 +81,19 @@ class StoredJob:
         completion = Settlement(claim.seq, claim.fence, "done")
         outcome: Outcome = Ended.ABANDONED
         try:
+            if self.consumer.transactional:
+                await worker.capacity.sit(self.consumer.lane, completion)
             if claim.expires_at is not None and claim.expires_at <= worker.clock.time():
                 outcome = expired()
-            elif worker.gates and not worker.allowance(self.consumer):
-                outcome = PutOff(0)  # A gate has shut since the claim.
+            elif not worker.consuming or (worker.gates and not worker.allowance(self.consumer)):
+                outcome = PutOff(0)  # The host is stopping, or a gate has shut, since the claim.
             elif claim.lapses < SUSPECT:
                 outcome = await self.consumer.attempt(claim, completion)
             else:
                 outcome = await self._attempt_as_suspect(completion)
         finally:
+            if self.consumer.transactional:
+                worker.capacity.stand(completion)
             worker.vacate(self)
             if outcome is Ended.DONE:
                 self.consumer.handled += 1

@@ -10,7 +10,7 @@ from ferrite.contracts.errors import HostStateError, WiringError
 from ferrite.contracts.messages import Event, wire_names
 from ferrite.contracts.store import ADVANCE, MessageStore, StaleSubscriptionsError
 from ferrite.contracts.transaction import Transaction
-from ferrite.contracts.writes import FanOut, NewDelivery, Parcel, Write
+from ferrite.contracts.writes import FanOut, NewDelivery, Parcel, Settlement, Write
 from ferrite.dispatch.registry import Registry
 from ferrite.dispatch.scope import Scope, holds_transaction
 from ferrite.durability.committer import Seqs
@@ -47,8 +47,8 @@ class StoreOutbox:
         #: Each describes work that is due, but that its feature has yet to store.
         self.unstored: list[Callable[[], Iterable[str]]] = []
         self._registry = registry
-        # By message type: where it goes, and whether its id can come back.
-        self._targets: dict[type, tuple[Sequence[Subscription], bool]] = {}
+        # By message type: the handlers and the routes that it goes to.
+        self._targets: dict[type, tuple[Sequence[Subscription], Sequence[Subscription]]] = {}
         self._targets_version = subscriptions.version
 
     async def transaction_of(self, scope: Scope) -> Transaction:
@@ -68,7 +68,7 @@ class StoreOutbox:
     async def check(self, envelope: Envelope) -> None:
         kind = type(envelope.message)
         if not self._nowhere(kind):
-            if self._targets_of(kind)[0]:
+            if any(self._targets_of(kind)):
                 self._parcel(envelope)
             return
         await self.subscriptions.refresh()  # Another replica may have just brought a handler.
@@ -76,7 +76,7 @@ class StoreOutbox:
             raise self._registry.no_handler(kind)
 
     def _nowhere(self, kind: type) -> bool:
-        return not (self._targets_of(kind)[0] or self._registry[kind] or issubclass(kind, Event))
+        return not (any(self._targets_of(kind)) or self._registry[kind] or issubclass(kind, Event))
 
     async def join(self, handle: object) -> Transaction:
         return await self.store.join(handle, savepoint=True)
@@ -125,6 +125,8 @@ class StoreOutbox:
                 if not borrowed and _is_ready(write) and worker.reserve(write.address):
                     write = writes[position] = write._replace(leased=True)
                 deliveries.append(write)
+            elif type(write) is Settlement:
+                worker.capacity.stand(write)
         seqs: Seqs = [None] * len(deliveries)
         try:
             if within is not None:
@@ -144,17 +146,19 @@ class StoreOutbox:
     def _plan(self, envelopes: Sequence[Envelope]) -> list[NewDelivery]:
         deliveries = []
         for envelope in envelopes:
-            targets, routed = self._targets_of(type(envelope.message))
-            if targets:
-                options = envelope.options
-                can_repeat = routed or options.id is not None
-                due = options.due(self.clock.time())
-                deliveries += addressed(self._parcel(envelope), targets, can_repeat, due)
+            handlers, routes = self._targets_of(type(envelope.message))
+            if handlers or routes:
+                parcel, options = self._parcel(envelope), envelope.options
+                given, due = options.id is not None, options.due(self.clock.time())
+                # What goes out by a route may come back to the handlers here.
+                deliveries += addressed(parcel, handlers, given or bool(routes), due)
+                if routes:
+                    deliveries += addressed(parcel, routes, given, due)
             elif self._nowhere(type(envelope.message)):
                 raise self._registry.no_handler(type(envelope.message))
         return deliveries
 
-    def _targets_of(self, kind: type) -> tuple[Sequence[Subscription], bool]:
+    def _targets_of(self, kind: type) -> tuple[Sequence[Subscription], Sequence[Subscription]]:
         if self._targets_version != self.subscriptions.version:
             self._targets, self._targets_version = {}, self.subscriptions.version
         found = self._targets.get(kind)
@@ -166,8 +170,9 @@ class StoreOutbox:
             else:
                 # Packing refuses the message, and says how to name it.
                 targets = [_UNNAMED] * any(each.lane.queue.durable for each in own)
-            targets = [*targets, *routes] if issubclass(kind, Event) else (routes or targets)[:1]
-            found = self._targets[kind] = targets, bool(routes)
+            if not issubclass(kind, Event):
+                targets, routes = [] if routes else targets[:1], routes[:1]
+            found = self._targets[kind] = targets, routes
         return found
 
     def _parcel(self, envelope: Envelope) -> Parcel:

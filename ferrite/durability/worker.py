@@ -13,6 +13,7 @@ from ferrite.dispatch.outcomes import Ended, log
 from ferrite.durability.capacity import ANY_NUMBER, Capacity, Gate
 from ferrite.durability.committer import Committer
 from ferrite.durability.jobs import Consumer, StoredJob, Work
+from ferrite.durability.lingering import WORTH_A_TRIP, linger
 from ferrite.durability.wakeups import Announcer
 
 _MOST_PER_CLAIM = 1_000
@@ -55,21 +56,23 @@ class Worker:
         self._claiming: set[str] = set()
         # Those that had more than this host had room for, when it last looked.
         self._backlogged: set[str] = set()
+        self._last_claimed = 0
         self._must_advance = False
         self._timer: Timer | None = None
         self._trouble, self._trouble_ends = "", 0.0
         self._tasks: list[asyncio.Task[None]] = []
-        self._capacity = Capacity(store.connections)
+        self.capacity = Capacity(store.connections)
         self._stirred = asyncio.Event()
 
     def add(self, consumer: Consumer) -> None:
         self.consumers |= dict.fromkeys(consumer.addresses, consumer)
         if consumer.transactional:
-            self._capacity.transactional_lanes.add(consumer.lane)
+            self.capacity.transactional_lanes.add(consumer.lane)
 
     def start(self) -> None:
         self.consuming = True
         self.suspects = asyncio.Lock()
+        self.capacity.start()
         self._stirred = asyncio.Event()
         self._tasks = [spawn(self._work()), spawn(self._poll()), spawn(self._renew())]
 
@@ -103,7 +106,7 @@ class Worker:
         consumer = self.consumers.get(address)
         if consumer is None or (self.gates and not self.allowance(consumer)):
             return False
-        return self._capacity.can_keep(consumer)
+        return self.capacity.can_keep(consumer)
 
     def reserve(self, address: str) -> bool:
         """Keep a slot for a delivery about to be stored, unless it would overtake waiting ones."""
@@ -113,13 +116,13 @@ class Worker:
         # Passing rows that a claim is about to fetch is harmless, but not in a single file.
         if consumer.lane.concurrency == 1 and address in self._hinted | self._claiming:
             return False
-        self._capacity.take(consumer)
+        self.capacity.take(consumer)
         return True
 
     def hand_over(self, delivery: NewDelivery, seq: int | None) -> None:
         """Run a delivery in its reserved slot, or give the slot up if it was not stored."""
         consumer = self.consumers[delivery.address]
-        self._capacity.take(consumer, -1)
+        self.capacity.take(consumer, -1)
         if seq is not None:
             self._run([Claim(seq, 1, delivery.address, 1, 0, 0, *delivery.parcel)])
         elif self._hinted:
@@ -131,20 +134,20 @@ class Worker:
             job = StoredJob(self, consumer, claim)
             self.held.add(job)
             if self.consuming:
-                self._capacity.take(consumer)
+                self.capacity.take(consumer)
                 self._scheduler.submit(job, consumer.lane, claim.priority)
             else:
                 job.settle(Ended.ABANDONED)
 
     def submit(self, job: Work, priority: int) -> None:
         """Run work that is no single delivery in a slot of its consumer's lane."""
-        self._capacity.take(job.consumer)
+        self.capacity.take(job.consumer)
         self._scheduler.submit(job, job.consumer.lane, priority)
 
     def vacate(self, job: Work) -> None:
         """The job's attempt has ended, which frees its slot."""
         self._scheduler.finished(job, job.consumer.lane)
-        self._capacity.finish(job.consumer)
+        self.capacity.finish(job.consumer)
         if self._hinted:
             self._stirred.set()
 
@@ -170,6 +173,8 @@ class Worker:
     async def _work(self) -> None:
         while self.consuming:
             await self._stirred.wait()
+            if self._last_claimed < WORTH_A_TRIP:
+                await linger()
             self._stirred.clear()
             try:
                 if self._must_refresh and self.consuming:
@@ -195,14 +200,14 @@ class Worker:
             self._timer = self.clock.call_at(next_due, lambda: self.wake((ADVANCE,)))
 
     async def _claim(self) -> None:
-        capacity, wants = self._capacity, []
+        capacity, wants = self.capacity, []
         groups: dict[tuple[Lane, bool], int] = {}
         if self.gates:
             self._hinted = self._not_shut(self._hinted)
         for address in self._hinted:
             consumer = self.consumers[address]
             most = min(self.allowance(consumer), _MOST_PER_CLAIM) if self.gates else _MOST_PER_CLAIM
-            if (room := min(capacity.claimable(consumer), most)) > 0:
+            if (room := min(capacity.claimable(consumer, address in self._backlogged), most)) > 0:
                 group = groups.setdefault((consumer.lane, consumer.transactional), len(groups))
                 wants.append(Want(address, group, room, consumer.transactional))
             else:
@@ -212,22 +217,21 @@ class Worker:
         self._claiming = {want.address for want in wants}
         self._hinted -= self._claiming
         # Set aside, so that hand-overs during the claim cannot promise the same connections.
-        connections = capacity.free_connections if any(w.transactional for w in wants) else 0
-        capacity.transactions += connections
+        limits = [want.limit for want in wants if want.transactional]
+        connections = capacity.claiming = max(capacity.free_seats, *limits) if limits else 0
         try:
             rows = await self.store.claim(wants, connections, _Seqs(self.held))
         finally:
-            capacity.transactions -= connections
-            self._claiming = set()
-        before = capacity.transactions
+            capacity.claiming, self._claiming = 0, set()
         claims = sorted(map(Claim._make, rows))
+        self._last_claimed = len(claims)
         self._run(claims)
         # A claim that met a limit may have left more behind, for this host and the others.
         got = dict.fromkeys(groups.values(), 0)
         group_of = {want.address: want.group for want in wants}
         for claim in claims:
             got[group_of[claim.address]] += 1
-        spent = capacity.transactions - before >= connections
+        spent = sum(got[group] for (_, needs), group in groups.items() if needs) >= connections
         more = [w.address for w in wants if got[w.group] >= w.limit or (w.transactional and spent)]
         self._backlogged = (self._backlogged - group_of.keys()) | {*more}
         if more:
@@ -260,7 +264,7 @@ class Worker:
         for lane in {consumer.lane for consumer in self.consumers.values()}:
             for job in lane.drain():
                 assert isinstance(job, Work)
-                self._capacity.take(job.consumer, -1)
+                self.capacity.take(job.consumer, -1)
                 job.settle(Ended.ABANDONED)
 
     async def close(self) -> None:

@@ -16,6 +16,7 @@ from ferrite.dispatch.dispatcher import Dispatcher
 from ferrite.dispatch.lanes import Lane, Queue, cancel, spawn
 from ferrite.dispatch.outcomes import Dead, Ended, Outcome, after_failure
 from ferrite.durability.jobs import Consumer
+from ferrite.durability.lingering import linger
 from ferrite.durability.outbox import StoreOutbox, addressed
 from ferrite.durability.queries import load_queries
 from ferrite.durability.subscriptions import Subscription
@@ -56,7 +57,10 @@ class StoreIntake:
 
     async def _run(self) -> None:
         # One commit at a time, since the order of the commits is the order of each key's line.
-        while self.taking and (batch := self._next_batch()):
+        while self._waiting:
+            await linger()
+            if not self.taking or not (batch := self._next_batch()):
+                break
             try:
                 if self._room <= 0:
                     await self._count_backlog(batch)
