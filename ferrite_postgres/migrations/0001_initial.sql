@@ -172,46 +172,77 @@ END $$;
 CREATE TRIGGER deleted AFTER DELETE ON ferrite.records
 FOR EACH ROW EXECUTE FUNCTION ferrite.drop_entries();
 
+CREATE FUNCTION ferrite.first_state(due_at float8, key text) RETURNS text LANGUAGE sql IMMUTABLE
+RETURN CASE WHEN due_at IS NULL AND key IS NULL THEN 'ready' ELSE 'scheduled' END;
+
+-- False if the inbox has the receipt already.
+CREATE FUNCTION ferrite.admit(receipt bytea, now float8) RETURNS boolean LANGUAGE plpgsql AS $$
+BEGIN
+    INSERT INTO ferrite.inbox VALUES (receipt, coalesce(now, ferrite.now())) ON CONFLICT DO NOTHING;
+    RETURN FOUND;
+END $$;
+
+-- Gives each delivery's seq, or NULL for one that the inbox had.
+CREATE FUNCTION ferrite.add(
+    now float8, lease float8, message_ids text[], types text[], metas text[], bodies bytea[],
+    keys text[], priorities int[], expiries float8[], addresses text[], destinations text[],
+    queues text[], dues float8[], receipts bytea[], leases boolean[]
+) RETURNS bigint[] LANGUAGE plpgsql SET jit = off SET plan_cache_mode = force_generic_plan AS $$
+DECLARE
+    real_now float8 := ferrite.now();
+    admitted boolean[] := ARRAY(
+        SELECT receipt IS NULL OR ferrite.admit(receipt, now) FROM unnest(receipts) AS receipt
+    );
+    seqs bigint[];
+BEGIN
+    WITH added AS (
+        INSERT INTO ferrite.deliveries (
+            message_id, type, meta, body, key, priority, expires_at, address, destination, queue,
+            due_at, state, fence, attempts, lease_until
+        ) SELECT
+            message_id, type, meta, body, key, priority, expires_at, address, destination, queue,
+            greatest(due_at, coalesce(now, real_now)), ferrite.first_state(due_at, key),
+            leased::int, leased::int, CASE WHEN leased THEN real_now + lease END
+        FROM (  -- unnest in FROM would copy the bodies, and spill large ones to disk.
+            SELECT unnest(message_ids), unnest(types), unnest(metas), unnest(bodies), unnest(keys),
+                unnest(priorities), unnest(expiries), unnest(addresses), unnest(destinations),
+                unnest(queues), unnest(dues), unnest(leases), unnest(admitted)
+        ) AS input (
+            message_id, type, meta, body, key, priority, expires_at, address, destination, queue,
+            due_at, leased, is_new
+        )
+        WHERE is_new RETURNING seq
+    )
+    SELECT array_agg(seq ORDER BY seq) INTO seqs FROM added;
+    IF true = ALL(admitted) THEN
+        RETURN seqs;
+    END IF;
+    RETURN ARRAY(
+        SELECT CASE WHEN is_new THEN seqs[sum(is_new::int) OVER (ORDER BY place)] END
+        FROM unnest(admitted) WITH ORDINALITY AS input (is_new, place) ORDER BY place
+    );
+END $$;
+
 -- A handler's own commit mostly adds one delivery and completes one, and arrays would double the
 -- cost of each. So add and complete have a form for one.
 CREATE FUNCTION ferrite.add_one(
     now float8, lease float8, message_id text, type text, meta text, body bytea, key text,
     priority int, expires_at float8, address text, destination text, queue text, due_at float8,
-    receipt bytea, leased boolean
-) RETURNS bigint[] LANGUAGE plpgsql AS $$
-DECLARE
-    added bigint;
-    real_now float8 := ferrite.now();
+    receipt bytea, leased boolean, OUT seqs bigint[]
+) LANGUAGE plpgsql AS $$
 BEGIN
-    now := coalesce(now, real_now);
-    IF receipt IS NOT NULL THEN
-        INSERT INTO ferrite.inbox VALUES (receipt, now) ON CONFLICT DO NOTHING;
+    INSERT INTO ferrite.deliveries (
+        message_id, type, meta, body, key, priority, expires_at, address, destination, queue,
+        due_at, state, fence, attempts, lease_until
+    ) SELECT
+        message_id, type, meta, body, key, priority, expires_at, address, destination, queue,
+        greatest(due_at, coalesce(now, ferrite.now())), ferrite.first_state(due_at, key),
+        leased::int, leased::int, CASE WHEN leased THEN ferrite.now() + lease END
+    WHERE receipt IS NULL OR ferrite.admit(receipt, now)
+    RETURNING ARRAY[seq] INTO seqs;
+    IF NOT FOUND THEN
+        seqs := '{NULL}';
     END IF;
-    IF receipt IS NULL OR FOUND THEN
-        INSERT INTO ferrite.deliveries (
-            message_id, type, meta, body, key, priority, expires_at, address, destination, queue,
-            due_at, state, fence, attempts, lease_until
-        ) VALUES (
-            message_id, type, meta, body, key, priority, expires_at, address, destination, queue,
-            greatest(due_at, now),
-            CASE WHEN due_at IS NULL AND key IS NULL THEN 'ready' ELSE 'scheduled' END,
-            leased::int, leased::int, CASE WHEN leased THEN real_now + lease END
-        ) RETURNING seq INTO added;
-    END IF;
-    RETURN ARRAY[added];
-END $$;
-
-CREATE FUNCTION ferrite.add(
-    now float8, lease float8, message_ids text[], types text[], metas text[], bodies bytea[],
-    keys text[], priorities int[], expiries float8[], addresses text[], destinations text[],
-    queues text[], dues float8[], receipts bytea[], leases boolean[]
-) RETURNS bigint[] LANGUAGE plpgsql AS $$
-BEGIN
-    RETURN ARRAY(
-        SELECT (ferrite.add_one(now, lease, unnest(message_ids), unnest(types), unnest(metas),
-            unnest(bodies), unnest(keys), unnest(priorities), unnest(expiries), unnest(addresses),
-            unnest(destinations), unnest(queues), unnest(dues), unnest(receipts), unnest(leases)))[1]
-    );
 END $$;
 
 CREATE FUNCTION ferrite.complete_one(done bigint, held int) RETURNS boolean LANGUAGE plpgsql
