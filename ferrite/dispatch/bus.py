@@ -45,7 +45,10 @@ class Bus:
         self._busy += 1
         try:
             reply: R
-            shortcut = self._shortcuts.get(type(message))
+            try:
+                shortcut = self._shortcuts[type(message)]
+            except KeyError:
+                shortcut = None
             if shortcut is None or not (
                 headers is None and correlation_id is None and transaction is None
             ):
@@ -55,7 +58,7 @@ class Bus:
             call: Any = shortcut.direct
             if call is not None:
                 reply = await call(message)
-                if type(reply) not in shortcut.plain:
+                if type(reply) is not shortcut.usual and type(reply) not in shortcut.plain:
                     reply = await self._dispatcher.cascade(shortcut, message, reply)
                 return reply
             call = shortcut.chain

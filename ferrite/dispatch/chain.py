@@ -5,6 +5,7 @@ import inspect
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
+from types import NoneType
 from typing import Any
 
 from anyio import CapacityLimiter, to_thread
@@ -67,6 +68,8 @@ class Endpoint:
         self.lane = handler.lane
         self.shape = next(s for t, s in handler.takes.items() if issubclass(message_type, t))
         self.plain = self.shape.plain
+        #: The likeliest of those, since `is` takes half the time of `in`.
+        self.usual = next(iter(self.plain - {NoneType}), NoneType)
         self.middleware = [each for each in every if each.applies(message_type, handler)]
         self.transactional = is_transactional(handler.arguments) or any(
             is_transactional(each.arguments) for each in self.middleware
