@@ -16,6 +16,9 @@ from ferrite.dispatch.shield import anyio_shield
 
 Style = Literal["sync", "async", "generator", "async generator"]
 
+_async_manager_of: Callable[[Any], Any] = asynccontextmanager(lambda generator: generator)
+_manager_of: Callable[[Any], Any] = contextmanager(lambda generator: generator)
+
 
 @dataclass(frozen=True)
 class Fixed:
@@ -91,9 +94,9 @@ async def _enter(made: Any, owner: Scope) -> Any:
     """Run a generator, or the context manager that a decorator made of it, up to its yield."""
     manager = made
     if inspect.isasyncgen(made):
-        manager = asynccontextmanager(lambda: made)()
+        manager = _async_manager_of(made)
     elif inspect.isgenerator(made):
-        manager = contextmanager(lambda: made)()
+        manager = _manager_of(made)
     is_async = hasattr(manager, "__aenter__")
     value, around = await _enter_async(manager) if is_async else (manager.__enter__(), None)
 

@@ -40,6 +40,13 @@ CREATE TABLE ferrite.deliveries (
     line text COLLATE "C"
 ) WITH (fillfactor = 50, autovacuum_vacuum_scale_factor = 0.01, autovacuum_vacuum_cost_delay = 0);
 
+-- The default compression takes most of the time of a large message.
+DO $$ BEGIN
+    ALTER TABLE ferrite.deliveries ALTER body SET COMPRESSION lz4;
+EXCEPTION WHEN feature_not_supported THEN
+    ALTER TABLE ferrite.deliveries ALTER body SET STORAGE EXTERNAL;
+END $$;
+
 CREATE INDEX ready ON ferrite.deliveries (address, (-priority), turn, seq) WHERE state = 'ready';
 CREATE INDEX timers ON ferrite.deliveries (due_at, seq)
     WHERE state IN ('scheduled', 'retrying', 'parked');
