@@ -8,8 +8,14 @@ from ferrite.durability.schemas import aliases
 
 T = TypeVar("T")
 
-# Without these, NaN becomes null and bytes that are not UTF-8 are refused.
-_CONFIG = ConfigDict(ser_json_inf_nan="strings", ser_json_bytes="base64", val_json_bytes="base64")
+_CONFIG = ConfigDict(
+    # Without these, NaN becomes null and bytes that are not UTF-8 are refused.
+    ser_json_inf_nan="strings",
+    ser_json_bytes="base64",
+    val_json_bytes="base64",
+    # Values are mostly ids, of which the cache would keep thousands alive.
+    cache_strings="keys",
+)
 _UNREAD = ("extra_forbidden", "unexpected_keyword_argument")
 
 
@@ -32,7 +38,8 @@ class JsonCodec:
     def encode(self, value: Any, kind: type) -> bytes:
         # Names, not aliases, since a field may be written under one alias and read by another.
         # Wrongly typed values pass here, to be named by the round trip that follows.
-        return self.adapter(kind).dump_json(value, by_alias=False, round_trip=True, warnings=False)
+        serializer = self.adapter(kind).serializer
+        return serializer.to_json(value, by_alias=False, round_trip=True, warnings=False)
 
     def decode(self, body: bytes, kind: type[T]) -> T:
         adapter, by_alias, by_name = self.adapter(kind), False, True
@@ -42,7 +49,7 @@ class JsonCodec:
             keys, names = zip(*known, strict=True)
             by_alias = not _unread(adapter, body, by_alias=False).isdisjoint(keys)
             by_name = not by_alias or not _unread(adapter, body, by_alias=True).isdisjoint(names)
-        value: T = adapter.validate_json(body, by_alias=by_alias, by_name=by_name)
+        value: T = adapter.validator.validate_json(body, by_alias=by_alias, by_name=by_name)
         return value
 
 

@@ -221,13 +221,14 @@ def addressed(
             target.destination,
             target.queue,
             due,
-            _receipt(parcel.message_id, target.identity) if can_repeat else None,
+            receipt(parcel.message_id, target.identity) if can_repeat else None,
         )
         for target in targets
     ]
 
 
-def _receipt(message_id: str, identity: str) -> bytes:
+def receipt(message_id: str, identity: str) -> bytes:
+    """What the inbox knows one message for one destination by."""
     return blake2b(f"{message_id}\0{identity}".encode(), digest_size=20).digest()
 
 

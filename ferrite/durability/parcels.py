@@ -119,7 +119,7 @@ class Packer:
 
 
 def read_meta(text: str) -> dict[str, Any]:
-    meta: dict[str, Any] = from_json(text)
+    meta: dict[str, Any] = from_json(text, cache_strings="keys")
     return meta
 
 

@@ -9,7 +9,7 @@ from uuid import UUID
 from ferrite.contracts.clock import instant
 from ferrite.contracts.options import identifier
 from ferrite.durability.dead_letters import decoded
-from ferrite.durability.outbox import StoreOutbox, _receipt
+from ferrite.durability.outbox import StoreOutbox, receipt
 from ferrite.durability.queries import load_queries
 
 _SQL = load_queries(__name__, "sql/scheduled.sql")
@@ -57,7 +57,7 @@ class Scheduled:
         if rows := await outbox.store.execute(_SQL.hold, id, outbox.clock.time()):
             known = {each.address: each.identity for each in await outbox.subscriptions.list()}
             identities = (known.get(to) or self._route_identity(kind, to) for _, kind, to in rows)
-            await outbox.store.execute_many(_SQL.forget, [(_receipt(id, i),) for i in identities])
+            await outbox.store.execute_many(_SQL.forget, [(receipt(id, i),) for i in identities])
             await outbox.store.execute(_SQL.delete, [row[0] for row in rows])
         return bool(rows) or any(ended)
 
