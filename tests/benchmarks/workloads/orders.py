@@ -47,5 +47,8 @@ orders = Workload(
 )
 add_ferrite(orders, exactly_once_target=1.6)
 orders.row("ferrite, SQLite", per_second, library="ferrite", sqlite=True, exactly_once=True)
+orders.row("asyncpg alone, at least once", per_second, library="bare")
+orders.row("asyncpg alone, exactly once", per_second, library="bare", exactly_once=True)
+orders.row("asyncpg alone, own transaction", per_second, library="bare", own_transaction=True)
 orders.peer("pgqueuer", per_second, library="pgqueuer")
 orders.peer("faststream-outbox", per_second, library="faststream", workers=4)
