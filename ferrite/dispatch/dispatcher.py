@@ -195,8 +195,8 @@ class Dispatcher:
             else:
                 self.require_destinations(scope.held)
                 scope.succeeded = True
-            scope.close()
-            if self.local.full_lane(scope.held):
+            if scope.held and self.local.full_lane(scope.held):
+                scope.close()
                 await self._wait_for_room(scope.held)
         finally:
             scope.close()

@@ -79,7 +79,10 @@ class Scope:
         if self.open:
             self.open = False
             # These point back here, and would keep the attempt alive until a garbage collection.
-            self.envelope = for_attempt(self.envelope, self.envelope.attempt)
+            if self._entered:  # A task that outlives the call may still send in its name.
+                self.envelope = for_attempt(self.envelope, self.envelope.attempt)
+            else:
+                del self.envelope
             self.bus = None
             self.values.clear()
             for callback in self._on_close:
