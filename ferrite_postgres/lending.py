@@ -30,9 +30,11 @@ Turn = asyncio.Future[Any]
 
 
 class Lender:
-    def __init__(self, server: Server, pool: Pool, size: int) -> None:
+    def __init__(self, server: Server, pool: Pool, size: int, *, pooled: bool = False) -> None:
         self._server = server
         self._pool = pool
+        # A pooler serves its other clients, such as lease renewals, only between transactions.
+        self._hands_on = pool.own and not pooled
         self._free = size
         self._background: deque[Turn] = deque()
         self._callers: deque[Turn] = deque()
@@ -78,7 +80,7 @@ class Lender:
     async def commit(self, connection: Any, last: str) -> None:
         """Run the statements in `last`, and commit."""
         # Only for one that waits already, or its now() would be earlier than its caller's.
-        heir = self._next() if self._pool.own and self._pool.is_open else None
+        heir = self._next() if self._hands_on and self._pool.is_open else None
         ending = _COMMIT_AND_BEGIN if heir else _COMMIT if self._pool.own else "COMMIT"
         timer = heir and heir.get_loop().call_later(_PATIENCE, self._put_back, heir)
         try:

@@ -82,12 +82,12 @@ class PostgresMessageStore:
         self._timeout = max(_LEAST_TIMEOUT, self.lease / 3)
         self._channel = f"ferrite:{schema}"
         self._statements: dict[str | Shape, str] = {}
-        self._lender = Lender(self._server, self._work, self.connections)
         self._floors = Floors(self._find_floors)
         self._tasks: list[asyncio.Task[None]] = []
 
     def _use(self, server: Server) -> None:
         self._server, self._upkeep, self._work = server, Pool(server), Pool(server)
+        self._lender = Lender(server, self._work, 1)  # Until `open`, it only refuses.
 
     def __repr__(self) -> str:
         return f"<PostgresMessageStore on {self._server.name}, schema {self.schema!r}>"
@@ -117,6 +117,8 @@ class PostgresMessageStore:
             raise StoreError(f"{error}. Check the URL, and that the server is up.") from None
         await self._upkeep.open(_UPKEEP_CONNECTIONS)
         await self._work.open(self.connections, self._server.pool)
+        # A new one, since a call that outlived the last stop may never give its turn back.
+        self._lender = Lender(self._server, self._work, self.connections, pooled=pooled)
         if pooled:
             self.poll_interval = min(self.poll_interval, 0.1)
         channel = None if pooled else self._channel
@@ -234,7 +236,8 @@ class PostgresMessageStore:
                 )
             except Exception as failure:
                 raise self._server.error(failure, NoConnectionError) from None
-        loan = Loan(self._lender, await self._lender.begin(), self.schema)
+        lender = self._lender
+        loan = Loan(lender, await lender.begin(), self.schema)
         return transactions.SqlTransaction(self, loan.connection, loan.end, defers=loan.defers)
 
     def in_transaction(self, raw: Any) -> bool:

@@ -7,8 +7,10 @@ from dataclasses import dataclass
 import asyncpg
 import pytest
 
-from ferrite import Command, StoreError
+from ferrite import Command, Ferrite, StoreError
+from ferrite_postgres import PostgresMessageStore
 from tests.durability.kit import Outer, forever, note, until
+from tests.servers import PgBouncer
 
 
 @dataclass(frozen=True)
@@ -177,3 +179,41 @@ async def test_a_quick_handler_that_gets_stuck_leaves_invoke_its_connections(pg)
     assert len(running) == 4
     await host.stop(0)
     assert await pg.count("ferrite.deliveries WHERE attempts = 0 AND lease_until IS NULL") == 30
+
+
+async def test_busy_handlers_leave_others_a_turn_at_a_poolers_connections(pg, postgres):
+    going, calls = True, 0
+
+    async def keep_calling():
+        nonlocal calls
+        while going:
+            calls += bool(await host.bus.invoke(Call(pid)))
+
+    with PgBouncer(postgres, default_pool_size=1) as pooler:
+        store = PostgresMessageStore(pooler.url_for(pg.url), pool_size=1)
+        async with Ferrite.builder().message_store(store).handler(call).build() as host:
+            callers = asyncio.gather(*(keep_calling() for _ in range(4)))
+            try:
+                await until(lambda: calls > 20)
+                assert await store.fetch("SELECT 1")  # As a lease's renewal is made.
+            finally:
+                going = False
+                await callers
+
+
+async def test_a_call_that_outlives_a_stop_costs_the_next_start_no_connection(host):
+    inside = asyncio.Event()
+
+    async def stay(db):
+        inside.set()
+        await forever()
+
+    stuck = start(host, stay)
+    await inside.wait()
+    await host.stop(0)
+    await host.start()
+    try:
+        assert await asyncio.wait_for(host.bus.invoke(Call(pid)), 5)
+    finally:
+        stuck.cancel()
+        await asyncio.wait([stuck])
