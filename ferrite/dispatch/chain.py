@@ -3,6 +3,7 @@
 import asyncio
 import inspect
 from collections.abc import Awaitable, Callable, Sequence
+from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import partial
 from types import NoneType
@@ -26,6 +27,9 @@ from ferrite.dispatch.results import ResultShape
 from ferrite.dispatch.retry import Retry
 from ferrite.dispatch.scope import scope_of
 from ferrite.dispatch.shield import anyio_shield, uninterrupted
+
+#: Inside a handler that has a `timeout=`, what enforces it.
+time_limit: ContextVar[asyncio.Timeout | None] = ContextVar("ferrite.time_limit", default=None)
 
 
 @dataclass(frozen=True, eq=False)
@@ -149,13 +153,16 @@ def _awaitable(handler: Handler) -> Callable[..., Awaitable[Any]]:
         return fn(*args, **kwargs)
 
     async def timed(*args: Any, **kwargs: Any) -> Any:
+        token = time_limit.set(deadline := asyncio.timeout(timeout))
         try:
-            async with asyncio.timeout(timeout) as deadline:
+            async with deadline:
                 return await fn(*args, **kwargs)
         except TimeoutError as error:
             if not deadline.expired():
                 raise
             raise HandlerTimeoutError(f"{handler.where} timed out after {timeout:g} s.") from error
+        finally:
+            time_limit.reset(token)
 
     call = {"sync": in_thread, "async generator": opened}.get(handler.style)
     if call is None and timeout is None:

@@ -41,6 +41,8 @@ class Worker:
         self.clock = clock
         self.consumers: dict[str, Consumer] = {}
         self.consuming = False
+        #: Whether the time to finish is over, and what still runs is being cancelled.
+        self.closing = False
         #: The deliveries whose lease this host keeps: waiting, running or being settled.
         self.held: set[StoredJob] = set()
         self.committer = Committer(store)
@@ -70,7 +72,7 @@ class Worker:
             self.capacity.transactional_lanes.add(consumer.lane)
 
     def start(self) -> None:
-        self.consuming = True
+        self.consuming, self.closing = True, False
         self.suspects = asyncio.Lock()
         self.capacity.start()
         self._stirred = asyncio.Event()
@@ -269,6 +271,7 @@ class Worker:
 
     async def close(self) -> None:
         """Cancel what still runs, and hand it back to the store with no attempt used."""
+        self.closing = True
         self._stop_claiming()
         for job in await self._scheduler.cancel_running(PATIENCE):
             log.error("The host stopped while %s ignored its cancellation", job)

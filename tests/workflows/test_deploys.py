@@ -7,7 +7,7 @@ import pytest
 from ferrite import Bus, Flow
 from ferrite.workflows import RunFailedError
 
-from .kit import Effects, Go, Packed, running
+from .kit import Effects, Go, Packed, running, until
 
 
 def hearing(heard):
@@ -91,3 +91,28 @@ async def test_a_send_that_a_branch_has_yet_to_replay_stops_nothing(database):
         await host.bus.start(Go())
         await host.after(10)
     assert heard == ["branch", "main"]
+
+
+async def test_a_send_that_a_failing_task_group_keeps_a_replay_from_stops_nothing(database):
+    effects, heard = Effects(), []
+
+    async def bad() -> None:
+        await until(lambda: heard)
+        raise ValueError("bad")
+
+    async def go(command: Go, flow: Flow, bus: Bus):
+        try:
+            async with asyncio.TaskGroup() as group:
+                group.create_task(flow.step("bad", bad))
+                for name in "abc":
+                    await asyncio.gather(flow.step(name, effects.do, name))
+                await bus.publish(Packed("inside"))
+        except ExceptionGroup:
+            await flow.sleep("rest", 10)
+        await bus.publish(Packed("after"))
+
+    async with running(database, go, hearing(heard)) as host:
+        run = await host.bus.start(Go())
+        await host.after(10)
+        await run.result(5)
+    assert heard == ["inside", "after"]

@@ -1,4 +1,4 @@
-"""One pass of a worker through a run: its checkpoints, its waits, and how it is stopped.
+"""One pass of a worker through a run: its calls, its waits, and how it is stopped.
 
 A pass is stopped by cancelling its task, which no `except Exception` catches and which
 `asyncio.gather` and task groups carry to every branch. From then on each call on the flow raises
@@ -11,17 +11,19 @@ from contextvars import Context, ContextVar
 from dataclasses import dataclass
 from typing import Any, NoReturn, TypeVar
 
-from ferrite.contracts.errors import ConflictError, HostStateError, LeaseLostError
+from ferrite.contracts.errors import HostStateError
 from ferrite.contracts.transaction import Transaction
 from ferrite.contracts.writes import Settlement
+from ferrite.dispatch.chain import time_limit
 from ferrite.dispatch.outcomes import PutOff
 from ferrite.dispatch.retry import Retry
 from ferrite.dispatch.shield import cancelling, uninterrupted
 from ferrite.features.workflows.branches import Names, forget_cancellations
 from ferrite.features.workflows.errors import ReplayError
-from ferrite.features.workflows.journal import Call, Journal
+from ferrite.features.workflows.journal import Call
+from ferrite.features.workflows.ledger import Ledger
 from ferrite.features.workflows.raised import causes
-from ferrite.features.workflows.state import FINISHED, Change, Entry, Snapshot, Wait
+from ferrite.features.workflows.state import Change, Entry, Snapshot, Wait
 from ferrite.features.workflows.storage import Edit, Storage
 
 T = TypeVar("T")
@@ -51,19 +53,13 @@ class Waiter:
             self.future.set_result(None)
 
 
-class Execution:
+class Execution(Ledger):
     def __init__(
         self, storage: Storage, snapshot: Snapshot, completion: Settlement, rules: Sequence[Retry]
     ) -> None:
-        self.storage = storage
+        super().__init__(storage, snapshot, completion)
         #: The handler's retry rules.
         self.rules = rules
-        self.id = snapshot.id
-        self.snapshot = snapshot
-        #: As the pass found it. Read only what never changes.
-        self.state = snapshot.state()
-        self.journal = Journal()
-        self.completion = completion
         #: Whether the workflow is replayed only to learn its undos, and may do nothing new.
         self.recalling = False
         self.undos: dict[str, Callable[[], Awaitable[object]]] = {}
@@ -76,8 +72,10 @@ class Execution:
         self.raised: list[tuple[str, int, BaseException]] = []
         #: Whether the workflow's own code is running.
         self.inside = False
+        #: Whether a task other than the workflow's own has made a call.
+        self.branched = False
         self._names: Names | None = None
-        self._lock = asyncio.Lock()
+        self._time_limit: asyncio.Timeout | None = None
         self._task: asyncio.Task[Any] | None = None
         self._cancelled = False
         # The calls under way, each with the task that made it.
@@ -98,21 +96,8 @@ class Execution:
             raise HostStateError("Only the workflow may call its Flow, and it has not begun yet.")
         return self._names
 
-    async def refresh(self) -> None:
-        """Catch up with what others have written."""
-        snapshot, known = await self.storage.read(self.id), self.snapshot.version
-        entries = await self.storage.history(snapshot, after=known)
-        if self.snapshot.version != known:
-            return await self.refresh()
-        if snapshot.version > known:
-            state = snapshot.state()
-            if state.nonce != self.state.nonce or state.seq not in (None, self.completion.seq):
-                raise LeaseLostError("Another delivery has the run.")
-            self._advance(snapshot, entries)
-
     def _advance(self, snapshot: Snapshot, entries: Sequence[Entry]) -> None:
-        self.snapshot = snapshot
-        self.journal.absorb(entries)
+        super()._advance(snapshot, entries)
         if snapshot.status == "undoing" and self.state.ending is None:
             self._give_way()
         for waiter in self.waiters:
@@ -120,49 +105,8 @@ class Execution:
                 waiter.rouse()
 
     async def prepare(self, edit: Edit) -> None:
-        """Make a change before the pass begins, which then sets out from that."""
-        await self.commit(edit)
-        self.state, self._giving_way = self.snapshot.state(), False
-
-    def draft(self) -> Change:
-        change = self.storage.draft(self.snapshot)
-        change.state.seq = self.completion.seq
-        if change.status == "waiting":
-            change.status, change.state.waits = "running", []
-        return change
-
-    async def commit(self, edit: Edit, within: Transaction | None = None) -> None:
-        """Make a change, fenced by the lease. `edit` runs again if another writer came first."""
-        if within is not None:
-            # No lock: on SQLite its holder may be waiting for this very transaction.
-            return await uninterrupted(self._commit(edit, within))
-        async with self._lock:
-            await self._commit(edit, None)
-
-    async def _commit(self, edit: Edit, within: Transaction | None) -> None:
-        while True:
-            change = self.draft()
-            settlement = edit(change)
-            if not isinstance(settlement, Settlement):
-                seq, fence = self.completion[:2]
-                settlement = Settlement(seq, fence, "acquit" if change.history else "hold")
-            change.writes.append(settlement)
-            try:
-                if within is not None:
-                    await within.savepoint()
-                snapshot = await self.storage.commit(change, within)
-            except LeaseLostError:
-                raise
-            except ConflictError:
-                if within is not None:
-                    await within.undo()
-                await self.refresh()
-                if self.snapshot.version == change.version or self.snapshot.status in FINISHED:
-                    raise  # Not a conflict that another try of this change would get past.
-            else:
-                if self.snapshot.version == change.version:
-                    self._advance(snapshot, change.history)
-                return
+        await super().prepare(edit)
+        self._giving_way = False
 
     async def checkpoint(self, edit: Edit, within: Transaction | None = None) -> None:
         """`commit`, for a call on the flow. The workflow cannot catch a failure to store."""
@@ -229,7 +173,8 @@ class Execution:
         """Run one named call on the flow, or with `opens` only its beginning."""
         task, names = asyncio.current_task(), self.names
         assert task is not None
-        self._calls[name] = task
+        self._calls[name], self._time_limit = task, time_limit.get()
+        self.branched |= task is not self._task
         try:
             if task is not self._task and self.journal.calls[name].ended:
                 await asyncio.sleep(0)  # Branches overlap in a replay, as they did at first.
@@ -256,8 +201,15 @@ class Execution:
         # their undos. So that comes last, and only for undos that lie in an `except` block.
         await self.block(Wait("recall" if call.released else "end", name), lambda: call.ended)
 
+    def _is_cut_short(self) -> bool:
+        """Cancelled from outside, and not by a task group of its own, whose cleanup is meant."""
+        if self._time_limit is not None and self._time_limit.expired():
+            return True
+        return self.storage.worker.closing and bool(self._task and self._task.cancelling())
+
     def require_inside(self) -> None:
-        if self.stop is not None or (self._idle is not None and not self.recalling):
+        returned = self._idle is not None and not self.recalling
+        if self.stop is not None or returned or self._is_cut_short():
             raise asyncio.CancelledError
         if not self.inside:
             raise HostStateError(
@@ -317,6 +269,7 @@ class Execution:
         task = self._task = asyncio.current_task()
         assert task is not None
         self._names, self.raised, self.inside, timer = Names(), [], True, None
+        self._time_limit = None
         if self.snapshot.status == "undoing" and self.state.ending is None:
             self._give_way()  # Cancelled while the middleware ran.
         elif self.state.deadline is not None and self.state.ending is None:
@@ -331,7 +284,8 @@ class Execution:
             return result
         finally:
             try:
-                if (self._calls or self.recalling) and self.stop is None and not cancelling():
+                stopped = self.stop is not None or cancelling() or self._is_cut_short()
+                if (self._calls or self.recalling) and not stopped:
                     # Steps that have begun are let finish, so that they are stored and undone.
                     self._idle = asyncio.get_running_loop().create_future()
                     self._await_quiet()

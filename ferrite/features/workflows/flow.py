@@ -276,10 +276,11 @@ class Flow:
         execution, names = self._execution, self._execution.names
         step = Step(execution, self._envelope, names.invent(what), work, kind)
         skipped = execution.journal.reach(step.name, what)
-        # A replay need not come to what a cancellation led to, or get as far in a branch.
+        # A replay need not come to what a cancellation led to, or get as far in a branch. And a
+        # branch that fails may cut the workflow's own task short sooner than it did at first.
         if names.branch() is names.root and not cancelling():
             step.details["unnamed"] = what
-            if skipped and not execution.recalling:
+            if skipped and not (execution.recalling or execution.branched):
                 execution.interrupt(_moved(self.id, skipped, step.name))
         return step()
 
