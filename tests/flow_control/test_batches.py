@@ -223,6 +223,22 @@ async def test_cascades_inherit_only_a_correlation_id_that_the_batch_shares(data
     assert (seen[0] in ("a", "b")) == (ids == "aa")
 
 
+@pytest.mark.parametrize("by", [None, "tenant"])
+async def test_a_cascade_that_the_annotation_denies_has_its_headers_all_the_same(database, by):
+    seen = []
+
+    async def take(events: list[Seen]) -> None:
+        return Send(*(Job(each.n) for each in events))
+
+    async def follow(job: Job, headers: Headers) -> None:
+        seen.append((job.n, headers.get("tenant")))
+
+    await publish_with_request_ids(
+        database.builder().handler(take, batch=Batch(by=by)).handler(follow), 4
+    )
+    assert sorted(seen) == [(0, "a"), (1, "b"), (2, "a"), (3, "b")]
+
+
 async def test_a_header_that_defeats_batching_is_named_once(database, caplog):
     async def take(events: list[Seen], headers: Headers) -> None: ...
 

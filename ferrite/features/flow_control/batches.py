@@ -4,6 +4,7 @@ import asyncio
 import copy
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from types import MappingProxyType
 from typing import Any
 
@@ -72,7 +73,7 @@ class Batcher(Part):
         self._durability = durability
         self._size = settings.size
         self._by = settings.by
-        self._ignores_headers = ignores_headers
+        self._ignores_headers = ignores_headers and settings.by is None
         self._may_warn = settings.by is None
         self._wait = seconds(settings.wait, "wait")
         if self._worker.clock.manual:
@@ -86,7 +87,8 @@ class Batcher(Part):
         whole, worker = copy.copy(endpoint), self._worker
         whole.direct, whole.chain = None, _completing(endpoint.chain)
         middleware = tuple(endpoint.middleware)
-        by = () if self._ignores_headers and not middleware else self._by
+        if self._ignores_headers and not middleware:
+            whole.chain = partial(self._watch_for_cascades, whole.chain)
 
         async def attempt(claim: Claim, completion: Settlement) -> Outcome:
             try:
@@ -94,7 +96,8 @@ class Batcher(Part):
             except EncodingError as error:
                 return Dead(error)
             # Providers and middleware see one envelope, so no batch may mix two tenants' headers.
-            headers = _headers(envelope, by)
+            blind = self._ignores_headers and not middleware
+            headers = _headers(envelope, () if blind else self._by)
             group: Hashable = middleware, envelope.origin, frozenset(headers.items())
             alone = claim.lapses >= SUSPECT
             if alone:
@@ -114,6 +117,16 @@ class Batcher(Part):
             return await member.outcome
 
         return replace(consumer, lane=self._lane, transactional=False, attempt=attempt)
+
+    async def _watch_for_cascades(self, chain: Next, envelope: Envelope) -> Any:
+        """A handler may return one despite its `-> None`, and that must not lose its tenant."""
+        reply = await chain(envelope)
+        if scope_of(envelope).held and any(
+            _headers(each.envelope, None) != envelope.headers for each in envelope.message.members
+        ):
+            self._ignores_headers = False
+            raise PutOff(0)
+        return reply
 
     def _warn_if_scattered(self, job: "BatchJob") -> None:
         if len(self._gathering) < min(_SCATTERED, self._lane.concurrency):
