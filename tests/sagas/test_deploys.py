@@ -127,3 +127,17 @@ def test_an_unknown_field_is_not_taken_for_the_field_whose_alias_it_is():
         count: int = Field(0, alias="n")
 
     assert rewritten(Model, {"count": 2, "n": 1}, lambda state: state) == {"count": 2, "n": 1}
+
+
+@pytest.mark.parametrize("kind", [set, frozenset])
+def test_the_items_of_a_set_keep_their_unknown_fields(kind):
+    @dataclass
+    class Basket:
+        lines: kind[Line | Voucher | int]
+
+    def change(basket):
+        return Basket(basket.lines - {Line("a")} | {Voucher("w")})
+
+    kept = [7, *map(line, "bcdefgh")]
+    found = rewritten(Basket, {"lines": [line("a"), *kept]}, change)["lines"]
+    assert sorted(found, key=str) == sorted([*kept, {"code": "w"}], key=str)

@@ -20,7 +20,7 @@ class _Place:
     # Also keeps the value alive, so that its id() is not given to another.
     value: Any
     unknown: dict[str, Any] = field(default_factory=dict)
-    #: By name or, in a list, by position.
+    #: By name or, in a list or a set, by position.
     inner: dict[str | int, "_Place"] = field(default_factory=dict)
 
     def losses(self, kept: Collection[int]) -> list[str]:
@@ -35,7 +35,7 @@ class StoredState:
 
     Unknown fields belong to the object that they were read with, wherever the handler moves it.
     An object of the same class that replaces it in a field or under a key takes them over. In a
-    list only an equal one does, since a changed copy looks just like a new item.
+    list or a set only an equal one does, since a changed copy looks just like a new item.
     """
 
     def __init__(self, packer: Packer, kind: type) -> None:
@@ -46,17 +46,17 @@ class StoredState:
         self._has_unknown = False
 
     def read(self, body: bytes) -> Any:
-        state = self._decode(body)
+        state = self._decode(body, self._kind)
         self._root = self._note(state, from_json(body))
         return state
 
-    def _decode(self, body: bytes) -> Any:
+    def _decode(self, body: bytes, kind: type) -> Any:
         # The class may forbid the very fields that have to be kept, or have one as an alias.
-        adapter = self._packer.json.adapter(self._kind)
+        adapter = self._packer.json.adapter(kind)
         for extra in (None, "ignore"):
             with suppress(Exception):
                 return adapter.validate_json(body, extra=extra, by_alias=False, by_name=True)
-        return self._packer.decode(body, self._kind)  # It words the error.
+        return self._packer.decode(body, kind)  # It words the error.
 
     def write(self, state: Any) -> bytes:
         if type(state) is not self._kind:
@@ -76,8 +76,19 @@ class StoredState:
         if isinstance(data, dict) and (names := field_names(value)) is not None:
             place.unknown = {name: data[name] for name in data if name not in names}
             self._has_unknown |= bool(place.unknown)
+        elif isinstance(data, list) and isinstance(value, set | frozenset):
+            data = self._in_order(value, data)
         place.inner = {name: self._note(*part) for name, *part in _parts(value, data)}
         return place
+
+    def _in_order(self, items: Collection[Any], data: list[Any]) -> list[Any]:
+        """Each item's JSON. A set has forgotten the stored order, so each is read once more."""
+        found = {}
+        for kind in {type(item) for item in items if field_names(item) is not None}:
+            for each in data:
+                with suppress(EncodingError, TypeError):  # Of another class, or not hashable.
+                    found[self._decode(to_json(each), kind)] = each
+        return [found.get(item) for item in items]
 
     def _put_back(self, value: Any, data: Any, replaced: _Place | None, kept: set[int]) -> None:
         place = self._places.get(id(value), replaced)
@@ -103,9 +114,10 @@ def _copied(old: _Place, new: dict[str | int, Any], kept: set[int]) -> dict[str 
     for place in gone.values():
         if type(place.value) in strangers and (lost := place.losses(kept)):
             raise EncodingError(
-                f"A {type(place.value).__name__} in a list of the saga's state was replaced, which "
-                f"would lose its stored field {lost[0]!r}. Replay this on code that has the "
-                "field, or change the item in place."
+                f"A {type(place.value).__name__} in a list or set of the saga's state was "
+                f"replaced, which would lose its stored field {lost[0]!r}. Replay this on code "
+                "that has the field, or change the item in place. If the field was removed for "
+                "good, declare it again, with a default, until the sagas that have it are complete."
             )
     return found
 
@@ -127,7 +139,7 @@ def _parts(value: Any, data: Any) -> Iterator[tuple[str | int, Any, Any]]:
     """The values inside that may hold fields: each with its name or position, and its JSON."""
     found: Iterator[tuple[str | int, Any, Any]] = iter(())
     if isinstance(data, list):
-        if isinstance(value, Collection) and not isinstance(value, set | frozenset):
+        if isinstance(value, Collection):
             found = zip(range(len(data)), value, data, strict=False)
     elif isinstance(value, Mapping) and isinstance(data, dict):
         pairs = zip(data, value.values(), strict=False)
