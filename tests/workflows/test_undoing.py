@@ -276,3 +276,36 @@ async def test_a_task_group_cuts_short_no_step_that_has_an_undo(database, where,
         await host.after(10)
         assert await run.status() == "failed"
     assert effects.calls == ["slow", "undo slow"]
+
+
+@pytest.mark.parametrize("where", ["task", "body"])
+async def test_a_replay_starts_no_step_that_a_failed_task_group_never_reached(database, where):
+    effects, began, failed = Effects(), asyncio.Event(), asyncio.Event()
+
+    async def slow() -> str:
+        began.set()
+        await failed.wait()
+        return await effects.do("slow")
+
+    async def bad() -> None:
+        await began.wait()
+        raise ValueError("bad")
+
+    async def go(command: Go, flow: Flow):
+        async def work():
+            await flow.step("slow", slow, undo=effects.undo)
+            await flow.step("charge", effects.do, "charge", undo=effects.undo)
+
+        try:
+            async with asyncio.TaskGroup() as group:
+                group.create_task(flow.step("bad", bad))
+                await (work() if where == "body" else group.create_task(work()))
+        except ExceptionGroup:
+            failed.set()
+        await flow.sleep("rest", 10)
+
+    async with running(database, go) as host:
+        run = await host.bus.start(Go())
+        await host.after(10)
+        assert await run.status() == "completed"
+    assert effects.calls == ["slow"]

@@ -83,6 +83,8 @@ class Execution(Ledger):
         # Steps under way that have an undo, and whether a cancellation waits for them.
         self._undoable = 0
         self._giving_way = False
+        # How many stored calls have been replayed, and how many of those have had their effect.
+        self._replayed = self._settled = 0
         self._turns_left = 0
         self._idle: asyncio.Future[None] | None = None
 
@@ -176,8 +178,12 @@ class Execution(Ledger):
         self._calls[name], self._time_limit = task, time_limit.get()
         self.branched |= task is not self._task
         try:
-            if task is not self._task and self.journal.calls[name].ended:
-                await asyncio.sleep(0)  # Branches overlap in a replay, as they did at first.
+            if self.journal.calls[name].ended:
+                self._replayed += 1
+                if task is not self._task:
+                    await asyncio.sleep(0)  # Branches overlap in a replay, as they did at first.
+            elif self._replayed != self._settled and not self.recalling:
+                await self._await_replay()
             self.require_inside()
             if self._giving_way:
                 await self.block(Wait("end", name))
@@ -190,6 +196,13 @@ class Execution(Ledger):
         finally:
             names.open.discard(name)
             self._end_call(name)
+
+    async def _await_replay(self) -> None:
+        """New work waits for the other branches, whose replayed failure may yet cancel it."""
+        while (replayed := self._replayed) != self._settled:
+            for _ in range(_QUIET_TURNS):
+                await asyncio.sleep(0)
+            self._settled = max(self._settled, replayed)
 
     def _end_call(self, name: str) -> None:
         del self._calls[name]
