@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 from tenacity import wait_exponential
 
@@ -29,6 +30,12 @@ _PATIENCE_WHEN_STOPPING = 2.0
 AWAIT_A_QUEUE = Retry(
     attempts=315, wait=wait_exponential(multiplier=0.5, exp_base=1.25, max=300), on=UnroutableError
 )
+
+
+def route_rules(own: Sequence[Retry], hosts: Sequence[Retry]) -> tuple[Retry, ...]:
+    """A host's rule replaces the wait for a queue only if it names that error."""
+    named = (r for r in hosts if UnroutableError in (r.on if isinstance(r.on, tuple) else (r.on,)))
+    return (*own, *(replace(rule, on=UnroutableError) for rule in named), AWAIT_A_QUEUE, *hosts)
 
 
 class Relay(Part):

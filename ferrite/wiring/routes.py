@@ -11,7 +11,7 @@ from ferrite.routing.database_queues import DatabaseQueues
 from ferrite.routing.direct import DirectOutbox, Echoes
 from ferrite.routing.listener import Intake, Listener, Types
 from ferrite.routing.memory_intake import MemoryIntake
-from ferrite.routing.relay import AWAIT_A_QUEUE, Relay
+from ferrite.routing.relay import Relay, route_rules
 from ferrite.routing.requests import Caller, Responder
 from ferrite.routing.routes import Route, Routes, Transports
 from ferrite.routing.store_intake import StoreIntake
@@ -93,7 +93,7 @@ class _Wiring:
             fix = "add .message_store(...), or use .to(uri), which waits for the broker instead."
             self.report("durably_to() needs a message store.", spec.where, fix)
         transport = self._transport(spec.uri, spec.where, None)
-        retry = (*spec.retry, AWAIT_A_QUEUE, *self.assembly.spec.retry)
+        retry = route_rules(spec.retry, self.assembly.spec.retry)
         for kind in spec.types:
             if issubclass(kind, StreamQuery):
                 what = f"{show(kind)} is a stream query, which cannot be routed."

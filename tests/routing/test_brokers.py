@@ -61,6 +61,14 @@ async def test_messages_wait_in_order_for_a_listener_that_is_deployed_later(brok
             assert await heard.reaches(3) == [0, 1, 2]
 
 
+async def test_a_hosts_rule_that_names_the_error_replaces_the_wait_for_a_queue(broker):
+    builder = broker.app("shop").clock(ManualClock()).retry(Retry(1, on=UnroutableError))
+    async with builder.publish(Placed).durably_to(broker.exchange).build() as shop:
+        await shop.bus.publish(Placed(1))
+        await shop.bus.wait_until_settled(10)
+        assert len(await shop.dead_letters.list()) == 1
+
+
 def test_a_message_waits_about_a_day_for_a_queue():
     delays = [next_delay([AWAIT_A_QUEUE], UnroutableError(), n) for n in range(1, 1000)]
     assert round(sum(filter(None, delays)) / 3600) == 24
