@@ -116,3 +116,38 @@ async def test_a_send_that_a_failing_task_group_keeps_a_replay_from_stops_nothin
         await host.after(10)
         await run.result(5)
     assert heard == ["inside", "after"]
+
+
+@pytest.mark.parametrize("fails", [False, True], ids=["completed", "undone"])
+async def test_sends_after_a_failed_task_group_leave_once_wherever_a_replay_is_cut(database, fails):
+    effects, heard = Effects(), []
+
+    async def bad(round: int) -> None:
+        await until(lambda: f"c{round}" in effects.calls and f"inside{round}" in heard)
+        raise ValueError("bad")
+
+    async def go(command: Go, flow: Flow, bus: Bus):
+        for round in range(2):
+            try:
+                async with asyncio.TaskGroup() as group:
+                    group.create_task(flow.step("bad", bad, round))
+                    for name in (f"{letter}{round}" for letter in "abc"):
+                        await asyncio.gather(flow.step(name, effects.do, name))
+                    await bus.publish(Packed(f"inside{round}"))
+            except ExceptionGroup:
+                await bus.publish(Packed(f"sorry{round}"))
+            await bus.publish(Packed(f"next{round}"))
+            await flow.step("book", effects.do, "book", undo=effects.undo)
+            await flow.sleep("rest", 10)
+        await bus.publish(Packed("end"))
+        if fails:
+            raise ValueError("late")
+
+    async with running(database, go, hearing(heard)) as host:
+        run = await host.bus.start(Go())
+        await host.after(10)
+        await host.after(10)
+        assert await run.status() == ("failed" if fails else "completed")
+    expected = [f"{word}{round}" for word in ("inside", "sorry", "next") for round in range(2)]
+    assert sorted(heard) == sorted([*expected, "end"])
+    assert effects.calls.count("undo book") == 2 * fails

@@ -46,6 +46,8 @@ class Names:
         self.latest = -1
         #: The calls that have been named and have not ended.
         self.open: set[str] = set()
+        #: By failed call: the anchor of the first unnamed call that came after it.
+        self.first_after: dict[str, str] = {}
         self._uses: dict[str, tuple[int, Branch, int]] = {}
         self.root = Branch(self, None)
         _branch.set(self.root)

@@ -324,6 +324,13 @@ class Execution(Ledger):
             self.final.append(error)
         raise error
 
+    def failure_just_before(self) -> str | None:
+        """For the first unnamed calls after a failure among branches: the call that failed."""
+        if not (self.branched and self.raised):
+            return None
+        failure, anchor = self.raised[-1][0], self.names.root.anchor
+        return failure if self.names.first_after.setdefault(failure, anchor) == anchor else None
+
     def is_final(self, error: BaseException) -> bool:
         return any(each is other for each in causes(error) for other in self.final)
 

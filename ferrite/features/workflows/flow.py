@@ -275,11 +275,15 @@ class Flow:
         """A step for something that the workflow does between its own steps."""
         execution, names = self._execution, self._execution.names
         step = Step(execution, self._envelope, names.invent(what), work, kind)
+        # A replay need not come to what a cancellation led to, or get as far in a branch.
+        checked = names.branch() is names.root and not cancelling()
+        if checked and (failure := execution.failure_just_before()):
+            step.details["after"] = failure
+            step.name = execution.journal.stored_as(step.name, what, failure)
         skipped = execution.journal.reach(step.name, what)
-        # A replay need not come to what a cancellation led to, or get as far in a branch. And a
-        # branch that fails may cut the workflow's own task short sooner than it did at first.
-        if names.branch() is names.root and not cancelling():
+        if checked:
             step.details["unnamed"] = what
+            # A branch that fails may cut the workflow's own task short sooner than it did at first.
             if skipped and not (execution.recalling or execution.branched):
                 execution.interrupt(_moved(self.id, skipped, step.name))
         return step()

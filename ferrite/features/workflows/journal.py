@@ -68,6 +68,17 @@ class Journal:
         self._ahead: dict[str, dict[str, Call]] = defaultdict(dict)
         self._reached: set[str] = set()
 
+    def stored_as(self, name: str, what: str, failure: str) -> str:
+        """The name of an unnamed call that comes just after a branch's failure.
+
+        A task group's body is cut short at another call in each pass, and that call names this.
+        """
+        if not self.calls[name].ended:
+            for stored, call in self._ahead[what].items():
+                if call.ended and call.ended.details.get("after") == failure:
+                    return stored
+        return name
+
     def reach(self, name: str, what: str) -> str | None:
         """Come to an unnamed call. If it is new, gives a stored one like it that was skipped."""
         self._reached.add(name)
