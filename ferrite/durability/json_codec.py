@@ -43,7 +43,9 @@ class JsonCodec:
 
     def decode(self, body: bytes, kind: type[T]) -> T:
         adapter, by_alias, by_name = self.adapter(kind), False, True
-        if known := self._aliases[kind]:
+        known = self._aliases[kind]
+        # With no alias in it, and no escape to hide one, a body needs no second look.
+        if known and (b"\\" in body or any(key.encode() in body for key, _ in known)):
             # One field's alias may be another's name, so each way is used only if the body has a
             # key that the other would leave unread. What `encode` writes never needs aliases.
             keys, names = zip(*known, strict=True)
