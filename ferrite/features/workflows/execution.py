@@ -6,6 +6,7 @@ A pass is stopped by cancelling its task, which no `except Exception` catches an
 """
 
 import asyncio
+import sys
 from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from contextvars import Context, ContextVar
 from dataclasses import dataclass
@@ -323,6 +324,11 @@ class Execution(Ledger):
         if final:
             self.final.append(error)
         raise error
+
+    def is_unwinding(self) -> bool:
+        # Before Python 3.13, a task group that has failed leaves its parent counted as cancelled.
+        handling = isinstance(sys.exception(), asyncio.CancelledError)
+        return cancelling() and (handling or not self.branched)
 
     def failure_just_before(self) -> str | None:
         """For the first unnamed calls after a failure among branches: the call that failed."""

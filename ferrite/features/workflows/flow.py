@@ -21,7 +21,6 @@ from ferrite.contracts.messages import Command
 from ferrite.contracts.options import at_least_one, identifier
 from ferrite.contracts.runs import is_amount
 from ferrite.dispatch.retry import DEFAULT_RETRY, Retry
-from ferrite.dispatch.shield import cancelling
 from ferrite.features.workflows import transitions, values, waits
 from ferrite.features.workflows.approvals import Approval, open_poll
 from ferrite.features.workflows.children import After, FanOut, Outcomes, check_graph
@@ -276,7 +275,7 @@ class Flow:
         execution, names = self._execution, self._execution.names
         step = Step(execution, self._envelope, names.invent(what), work, kind)
         # A replay need not come to what a cancellation led to, or get as far in a branch.
-        checked = names.branch() is names.root and not cancelling()
+        checked = names.branch() is names.root and not execution.is_unwinding()
         if checked and (failure := execution.failure_just_before()):
             step.details["after"] = failure
             step.name = execution.journal.stored_as(step.name, what, failure)
