@@ -15,6 +15,8 @@ def fill(trial, sqlite, count):
         rig = rigs.load("ferrite_queue")
         async with open_shop(trial, sqlite) as shop, rig.Queue(trial, shop) as queue:
             await queue.fill(count)
+            if not sqlite:  # Or the server would still be writing out the fill while it is timed.
+                await shop.pool.execute("CHECKPOINT")
 
     asyncio.run(store())
 
