@@ -1,6 +1,7 @@
 """The bus: the calls that applications make."""
 
 import asyncio
+import sys
 from collections import Counter
 from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping
 from contextlib import AsyncExitStack
@@ -29,8 +30,9 @@ class Bus:
         self._dispatcher = dispatcher
         #: Filled as types are first invoked, and emptied to make every call check the host's state.
         self._shortcuts: dict[type, Endpoint] = {}
-        #: Calls of `invoke` and `stream` that a stopping host waits for.
-        self._busy = 0
+        # Each running `invoke` or `stream` holds this, so that the interpreter counts them for a
+        # stopping host. A counter of our own would take an eighth of the time of an `invoke`.
+        self._ticket = object()
 
     async def invoke(
         self,
@@ -42,7 +44,7 @@ class Bus:
         """Run the message's one handler in this task, and return its reply."""
         # Every local and every lookup here shows in the time of a call. That is also why the
         # options are not keyword-only: such defaults cost a dict lookup each.
-        self._busy += 1
+        ticket = self._ticket
         try:
             reply: R
             try:
@@ -74,7 +76,7 @@ class Bus:
                 await self._dispatcher.finish(envelope._scope)
             return reply
         finally:
-            self._busy -= 1
+            del ticket  # A traceback may keep this frame.
 
     async def publish(
         self, event: Event, *, transaction: object = None, **options: Unpack[SendOptions]
@@ -117,6 +119,10 @@ class Bus:
     def run(self, id: str | int | UUID, command_type: type | None = None) -> Run[Any]:
         """A handle on a workflow's run. The class of its command gives the result a type."""
         return self._runs()._handle(self, identifier(id, "id"), command_type)
+
+    @property
+    def _busy(self) -> bool:
+        return sys.getrefcount(self._ticket) > 2  # The attribute, and this call's argument.
 
     def _runs(self) -> Runs:
         if self._dispatcher.runs is None:
@@ -194,7 +200,7 @@ class Bus:
         self, endpoint: Endpoint, query: Any, options: Options
     ) -> AsyncGenerator[Any, None]:
         envelope = enclose(query, options)
-        self._busy += 1
+        ticket = self._ticket
         try:
             async with AsyncExitStack() as stack:
                 consumer = current.get()
@@ -213,7 +219,7 @@ class Bus:
             if envelope._scope is not None:
                 await self._dispatcher.finish(envelope._scope)
         finally:
-            self._busy -= 1
+            del ticket
 
 
 async def opened(endpoint: Endpoint, envelope: Envelope, stack: AsyncExitStack) -> Any:

@@ -43,6 +43,37 @@ async def test_stopping_from_other_tasks_finishes_running_calls_and_their_cascad
     assert sorted(heard) == [1, 2]
 
 
+@pytest.mark.parametrize("streams", [False, True])
+async def test_stopping_waits_for_a_running_call_and_not_for_a_kept_failure(streams):
+    go, failures = asyncio.Event(), []
+
+    async def work(command: Do) -> None:
+        await go.wait()
+        raise ValueError
+
+    async def count(query: Count):
+        yield await work(Do())
+
+    async def call():
+        try:
+            await (anext(host.bus.stream(Count())) if streams else host.bus.invoke(Do()))
+        except ValueError as error:
+            failures.append(error)
+
+    host = wire(work, count).build()
+    await host.start()
+    go.set()
+    await call()  # The next takes the short path.
+    go.clear()
+    calling = asyncio.create_task(call())
+    await asyncio.sleep(0)
+    stopping = asyncio.create_task(host.stop(timeout=None))
+    assert not (await asyncio.wait([stopping], timeout=0.05))[0]
+    go.set()
+    await asyncio.wait_for(asyncio.gather(calling, stopping), 10)
+    assert len(failures) == 2
+
+
 async def test_stopping_lets_in_the_publishers_that_wait_for_room():
     heard = []
     host = wire(recorder(heard)).queue("default", concurrency=1, capacity=1).build()
