@@ -39,6 +39,7 @@ def form(name, settled, batch):
             workload.peer(f"{library}, {batch} at once", microseconds, gather=True, **options)
     for library in "mediatorx", "kerux":
         workload.row(f"{library}, inline", microseconds, library=library, batch=batch)
+    workload.row("asyncio alone", microseconds, library="bare", batch=batch)
     return workload
 
 
