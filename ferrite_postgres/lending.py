@@ -55,10 +55,13 @@ class Lender:
 
     async def _wait(self) -> Any:
         turn: Turn = asyncio.get_running_loop().create_future()
-        (self._background if in_background.get() else self._callers).append(turn)
+        waiting = self._background if in_background.get() else self._callers
+        waiting.append(turn)
         try:
             return await turn
         except asyncio.CancelledError:
+            if turn in waiting:  # While every connection is stuck, nothing else would drop it.
+                waiting.remove(turn)
             if not turn.cancel() and not turn.cancelled():  # The turn came just before.
                 await self.rollback(turn.result())
             raise

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from hashlib import blake2b
 from typing import Any, Literal, NamedTuple, cast
 
-from pydantic import TypeAdapter
+from pydantic import TypeAdapter, with_config
 from pydantic_core import from_json, to_json
 
 from ferrite.contracts.envelope import Envelope
@@ -97,6 +97,7 @@ class Wait:
     signals: tuple[str, ...] = ()
 
 
+@with_config(cache_strings="keys")  # Or the nonces of thousands of sleeping runs stay in memory.
 @dataclass
 class State:
     workflow: str
