@@ -15,7 +15,15 @@ from ferrite.catalog.model import (
     SenderEntry,
 )
 from ferrite.catalog.schemas import schema_of
-from ferrite.contracts.messages import Command, Event, Query, StreamQuery, reply_type, wire_names
+from ferrite.contracts.messages import (
+    Command,
+    Event,
+    Query,
+    StreamQuery,
+    reply_type,
+    shown_name,
+    wire_names,
+)
 from ferrite.contracts.transport import Listening
 from ferrite.dispatch.chain import Handler
 from ferrite.durability.json_codec import JsonCodec
@@ -156,7 +164,7 @@ def kind_of(message_type: type) -> MessageKind:
 
 def _names(types: set[type]) -> dict[type, str]:
     """Wire names. A class with none goes by its own name, in full where that is ambiguous."""
-    short = {kind: (*wire_names(kind), kind.__name__)[0] for kind in types}
+    short = {kind: shown_name(kind) for kind in types}
     uses = Counter(short.values())
     names = {
         kind: name

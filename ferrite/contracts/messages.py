@@ -69,6 +69,11 @@ def wire_names(message_type: type) -> tuple[str, ...]:
     return names
 
 
+def shown_name(message_type: type) -> str:
+    """What logs, spans and manifests call the class: its wire name, if it has one."""
+    return (*wire_names(message_type), message_type.__name__)[0]
+
+
 def reply_type(message_type: type) -> Any:
     """The `R` that a class gave to `Command`, `Query` or `StreamQuery`; NoneType if none is due."""
     if message_type in (Command, Query, StreamQuery):

@@ -60,10 +60,7 @@ class Dispatcher:
 
     def require_outbox(self) -> Outbox:
         if self.outbox is None:
-            raise WiringError(
-                "transaction= needs a message store to write to. "
-                "Add .message_store(...) where you build the host."
-            )
+            raise no_store()
         return self.outbox
 
     async def attempt(
@@ -299,4 +296,11 @@ def stopped() -> HostStateError:
     return HostStateError(
         "The host is stopped, so it takes no more messages. Make this call inside "
         "`async with host:`, or call `await host.start()` first."
+    )
+
+
+def no_store() -> WiringError:
+    return WiringError(
+        "transaction= needs a message store to write to. "
+        "Add .message_store(...) where you build the host."
     )

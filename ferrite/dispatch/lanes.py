@@ -28,6 +28,12 @@ def spawn(work: Coroutine[Any, Any, None]) -> "asyncio.Task[None]":
     return asyncio.get_running_loop().create_task(work, context=_CLEAN.copy())
 
 
+def spawn_into(tasks: set["asyncio.Task[None]"], work: Coroutine[Any, Any, None]) -> None:
+    """`spawn` it, and keep its task in `tasks` until it has ended."""
+    tasks.add(task := spawn(work))
+    task.add_done_callback(tasks.discard)
+
+
 async def cancel(tasks: list["asyncio.Task[None]"]) -> None:
     """Cancel the tasks, wait for them, and empty the list."""
     for task in tasks:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from ferrite.contracts.dead_letters import DeadLetter, Failure
 from ferrite.contracts.envelope import Envelope
 from ferrite.contracts.ids import new_id
-from ferrite.contracts.messages import wire_names
+from ferrite.contracts.messages import shown_name
 from ferrite.contracts.options import NO_OPTIONS
 from ferrite.dispatch.chain import Endpoint
 from ferrite.dispatch.lanes import Lane, Scheduler, in_background
@@ -73,8 +73,7 @@ class LocalDelivery:
 
     @property
     def type_name(self) -> str:
-        message_type = self.endpoint.message_type
-        return (*wire_names(message_type), message_type.__name__)[0]
+        return shown_name(self.endpoint.message_type)
 
     def __str__(self) -> str:
         return f"{self.endpoint.message_type.__name__} for {self.endpoint.name}"

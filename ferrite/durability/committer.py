@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from ferrite.contracts.errors import ConflictError, StoreError
 from ferrite.contracts.store import HeldError, MessageStore
 from ferrite.contracts.writes import NewDelivery, Write
-from ferrite.dispatch.lanes import spawn
+from ferrite.dispatch.lanes import spawn, spawn_into
 from ferrite.durability.lingering import WORTH_A_TRIP, linger
 
 Seqs = Sequence[int | None]
@@ -91,8 +91,7 @@ class Committer:
         for half in _halves(batch):
             if not self._aside:
                 self._turn_aside = asyncio.Lock()  # A host may be started again on another loop.
-            self._aside.add(task := spawn(self._commit_aside(half, deadline)))
-            task.add_done_callback(self._aside.discard)
+            spawn_into(self._aside, self._commit_aside(half, deadline))
 
     async def _commit_aside(self, batch: list[Entry], deadline: float) -> None:
         """Wait for a held row here, where the writes that follow do not wait too."""

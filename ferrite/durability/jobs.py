@@ -55,6 +55,10 @@ class Consumer:
     handled: int = 0
     failed: int = 0
 
+    def report(self, claim: Claim, outcome: Retrying | Dead) -> None:
+        correlation_id = read_meta(claim.meta).get("correlation_id", claim.message_id)
+        report(outcome, self.destination, claim.type, claim.message_id, correlation_id)
+
 
 @runtime_checkable
 class Work(Job, Protocol):
@@ -132,8 +136,7 @@ class StoredJob:
             )
         else:
             self.consumer.failed += 1
-            correlation_id = read_meta(claim.meta).get("correlation_id", claim.message_id)
-            report(outcome, self.consumer.destination, claim.type, claim.message_id, correlation_id)
+            self.consumer.report(claim, outcome)
             base = base._replace(failure=Failure.of(outcome.error))
             if isinstance(outcome, Retrying):
                 due = worker.clock.time() + outcome.delay if outcome.delay else None

@@ -11,7 +11,7 @@ from ferrite.contracts.messages import Event
 from ferrite.contracts.transaction import Transaction
 from ferrite.contracts.transport import Packet, TransportError
 from ferrite.contracts.writes import Write
-from ferrite.dispatch.dispatcher import Dispatcher
+from ferrite.dispatch.dispatcher import Dispatcher, no_store
 from ferrite.dispatch.lanes import in_background
 from ferrite.durability.parcels import Packer
 from ferrite.routing.routes import Route, Routes
@@ -82,10 +82,7 @@ class DirectOutbox:
             raise
 
     async def join(self, handle: object) -> NoReturn:
-        raise WiringError(
-            "transaction= needs a message store to write to. "
-            "Add .message_store(...) where you build the host."
-        )
+        raise no_store()
 
     async def commit_within(self, envelope: Envelope, handle: object) -> None:
         await self.join(handle)

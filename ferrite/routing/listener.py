@@ -9,7 +9,7 @@ from ferrite.contracts.lifetime import Check, Health, Part
 from ferrite.contracts.messages import Event, wire_names
 from ferrite.contracts.transport import Arrival, Listening, Transport, TransportError
 from ferrite.contracts.writes import Parcel
-from ferrite.dispatch.lanes import cancel, spawn
+from ferrite.dispatch.lanes import cancel, spawn_into
 from ferrite.routing.requests import Responder
 from ferrite.routing.wire import to_parcel
 
@@ -75,9 +75,7 @@ class Listener(Part):
             kind = self._types.get(parcel.type)
             # Other systems put reply_to on anything. A request from Ferrite also has an expiry.
             if not issubclass(kind, Event) if kind else parcel.expires_at is not None:
-                task = spawn(self._answer(arrival, packet.reply_to, parcel, kind))
-                self._answering.add(task)
-                task.add_done_callback(self._answering.discard)
+                spawn_into(self._answering, self._answer(arrival, packet.reply_to, parcel, kind))
                 return
         self._intake.take(arrival, parcel)
 

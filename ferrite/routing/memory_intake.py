@@ -12,7 +12,7 @@ from ferrite.contracts.transport import Arrival, Transport, TransportError
 from ferrite.contracts.writes import Parcel
 from ferrite.dispatch.chain import Endpoint
 from ferrite.dispatch.dispatcher import Dispatcher
-from ferrite.dispatch.lanes import cancel, spawn
+from ferrite.dispatch.lanes import cancel, spawn_into
 from ferrite.dispatch.local import LocalDelivery
 from ferrite.dispatch.outcomes import ABANDONED, DONE, Dead, Outcome, PutOff, expired, log, report
 from ferrite.durability.parcels import Packer
@@ -146,9 +146,7 @@ class MemoryIntake:
                 raise unknown_type(parcel.type)
             envelope = self._packer.unpack(parcel, kind)
         except (NoHandlerError, EncodingError) as error:
-            task = spawn(self._refuse(arrival, parcel, Dead(error)))
-            self._burying.add(task)
-            task.add_done_callback(self._burying.discard)
+            spawn_into(self._burying, self._refuse(arrival, parcel, Dead(error)))
             return
         endpoints: Sequence[Endpoint] = self._dispatcher.registry[kind]
         # A dead letter that was moved back is for the subscriber that failed, and no other.

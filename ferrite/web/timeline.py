@@ -6,6 +6,7 @@ from typing import Any
 
 from ferrite.admin import RunDetail
 from ferrite.contracts.runs import HistoryEntry
+from ferrite.features.workflows.state import FINISHED
 
 #: What each kind of entry that opens a bar is called.
 _OPENS = {"sleep": "sleep", "wait": "wait", "approval": "approval", "queued": "children"}
@@ -51,7 +52,7 @@ def timeline(run: RunDetail, now: datetime) -> list[Bar]:
                 for bar in lasting.values():
                     bar.end, bar.tone, bar.notes = entry.at, "cancelled", {"outcome": "abandoned"}
                 lasting.clear()
-    last = run.updated_at if run.status in ("completed", "failed", "cancelled") else now
+    last = run.updated_at if run.status in FINISHED else now
     whole = max((last - run.created_at).total_seconds(), 0.001)
     for bar in bars:
         # The least width keeps a moment visible, and the most offset keeps it on the axis.

@@ -15,6 +15,7 @@ from ferrite.dispatch.dispatcher import Dispatcher
 from ferrite.dispatch.injection import Argument, Fixed, FromEnvelope
 from ferrite.dispatch.lanes import Lane, Queue
 from ferrite.dispatch.registry import Registry
+from ferrite.durability.parcels import naming_fix
 from ferrite.wiring.annotations import alternatives, class_of, is_a, listed, show
 from ferrite.wiring.returns import Returns, check_returns, result_shape
 from ferrite.wiring.services import Services
@@ -61,6 +62,9 @@ class Assembly:
     def report_unhandled(self, kind: type, what: str, where: str) -> None:
         fix = f"add .handler(fn), where fn's first parameter is annotated {show(kind)}."
         self.report(what, where, fix)
+
+    def report_unnamed(self, kind: type, where: str) -> None:
+        self.report(f"{show(kind)} has no wire name.", where, naming_fix(kind))
 
     def wire(self) -> None:
         """Resolve every handler and middleware, and fill the registry."""

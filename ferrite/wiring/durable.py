@@ -10,7 +10,7 @@ from ferrite.contracts.store import MessageStore
 from ferrite.dispatch.injection import Provider
 from ferrite.dispatch.scope import scope_of
 from ferrite.durability.outbox import StoreOutbox
-from ferrite.durability.parcels import Packer, naming_fix
+from ferrite.durability.parcels import Packer
 from ferrite.durability.runtime import Durability
 from ferrite.durability.subscriptions import declared_by
 from ferrite.wiring.annotations import class_of, show
@@ -69,7 +69,7 @@ def subscribe(assembly: Assembly, durability: Durability) -> None:
                 durability.handlers.learn(kind)
         # A command may be for `invoke` alone, unless some handler says that it sends it.
         elif endpoints and not kind.__subclasses__() and (issubclass(kind, Event) or kind in sent):
-            assembly.report(f"{show(kind)} has no wire name.", where, naming_fix(kind))
+            assembly.report_unnamed(kind, where)
     # A subscriber of a base class subscribes to each named subclass.
     bases = [
         kind for handler in assembly.specs for kind in handler.takes if issubclass(kind, Event)

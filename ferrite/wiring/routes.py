@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from ferrite.contracts.lifetime import Part
 from ferrite.contracts.messages import Command, Event, StreamQuery, wire_names
 from ferrite.contracts.transport import Listening, Transport
-from ferrite.durability.parcels import Packer, naming_fix
+from ferrite.durability.parcels import Packer
 from ferrite.durability.runtime import Durability
 from ferrite.routing.database_queues import DatabaseQueues
 from ferrite.routing.direct import DirectOutbox, Echoes
@@ -101,7 +101,7 @@ class _Wiring:
                 continue
             named = named_classes(kind)
             if not named:
-                self.report(f"{show(kind)} has no wire name.", spec.where, naming_fix(kind))
+                self.assembly.report_unnamed(kind, spec.where)
             for each in named:
                 check_encodable(self.assembly, self.packer, each, spec.where)
                 if self.durability is not None and issubclass(each, Command | Event):
@@ -165,7 +165,7 @@ class _Wiring:
     def _default_type(self, spec: ListenerSpec) -> type | None:
         kind = spec.default_type
         if kind is not None and not wire_names(kind):
-            self.report(f"{show(kind)} has no wire name.", spec.where, naming_fix(kind))
+            self.assembly.report_unnamed(kind, spec.where)
             return None
         if kind is not None and not self.assembly.registry[kind]:
             what = f"{show(kind)} is a listener's default_type, but has no handler."

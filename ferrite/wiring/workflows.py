@@ -15,7 +15,6 @@ from ferrite.dispatch.chain import Endpoint, Handler, Middleware
 from ferrite.dispatch.injection import Provider
 from ferrite.dispatch.scope import scope_of
 from ferrite.durability.jobs import Consumer
-from ferrite.durability.parcels import naming_fix
 from ferrite.durability.runtime import Durability
 from ferrite.features.workflows import values
 from ferrite.features.workflows.flow import Flow
@@ -114,7 +113,7 @@ class WorkflowWiring:
         if not issubclass(kind, Command | Event):
             report(f"A workflow cannot answer the query {show(kind)}.", "make it a Command.")
         elif issubclass(kind, Command) and not wire_names(kind):
-            report(f"{show(kind)} has no wire name.", naming_fix(kind))
+            self._assembly.report_unnamed(kind, handler.where)
         elif issubclass(kind, Command):
             check_encodable(
                 self._assembly, self._durability.packer, reply_type(kind), handler.where

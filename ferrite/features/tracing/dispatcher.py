@@ -12,7 +12,7 @@ from opentelemetry.trace import SpanKind
 from ferrite.contracts.clock import Clock
 from ferrite.contracts.dead_letters import DeadLetter
 from ferrite.contracts.envelope import LOCAL, Envelope
-from ferrite.contracts.messages import Event
+from ferrite.contracts.messages import Event, shown_name
 from ferrite.contracts.writes import Write
 from ferrite.dispatch.chain import Endpoint
 from ferrite.dispatch.dispatcher import Dispatcher
@@ -99,9 +99,7 @@ class TracingDispatcher(Dispatcher):
 
     @contextmanager
     def step(self, name: str, envelope: Envelope) -> Iterator[None]:
-        attributes = names.operation(
-            "step", "process", names.destination_of(type(envelope.message))
-        )
+        attributes = names.operation("step", "process", shown_name(type(envelope.message)))
         # A step's name may hold an index or an id, so it stays out of the metrics.
         details = identity(envelope) | {names.STEP: name}
         with self.telemetry.operation(
@@ -151,7 +149,7 @@ class TracingDispatcher(Dispatcher):
     def prepare(self, envelope: Envelope) -> None:
         if _STAMPED not in vars(envelope):
             vars(envelope)[_STAMPED] = True
-            destination = names.destination_of(type(envelope.message))
+            destination = shown_name(type(envelope.message))
             attributes = names.operation("create", "create", destination)
             parent = ambient(envelope.headers)
             span = self.telemetry.start(SpanKind.PRODUCER, attributes, identity(envelope), parent)
@@ -185,10 +183,10 @@ def conclude(telemetry: Telemetry, operation: Operation, outcome: Outcome) -> No
 
 
 def _handling(name: str, endpoint: Endpoint) -> Attributes:
-    destination = names.destination_of(endpoint.message_type)
+    destination = shown_name(endpoint.message_type)
     return names.operation(name, "process", destination) | {names.HANDLER: endpoint.name}
 
 
 def _sending(envelope: Envelope) -> Attributes:
     name = "publish" if isinstance(envelope.message, Event) else "send"
-    return names.operation(name, "send", names.destination_of(type(envelope.message)))
+    return names.operation(name, "send", shown_name(type(envelope.message)))

@@ -1,7 +1,5 @@
 """Attribute names. The messaging conventions are not stable yet, so they stand only here."""
 
-from ferrite.contracts.messages import wire_names
-
 SYSTEM = "messaging.system"
 OPERATION = "messaging.operation.name"
 OPERATION_TYPE = "messaging.operation.type"
@@ -40,7 +38,3 @@ Attributes = dict[str, str | int]
 def operation(name: str, kind: str, destination: str) -> Attributes:
     """The attributes that spans and metrics share. None of them varies by message."""
     return {SYSTEM: "ferrite", OPERATION: name, OPERATION_TYPE: kind, DESTINATION: destination}
-
-
-def destination_of(message_type: type) -> str:
-    return (*wire_names(message_type), message_type.__name__)[0]

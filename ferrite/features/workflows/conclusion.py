@@ -6,9 +6,8 @@ from ferrite.contracts.dead_letters import Failure
 from ferrite.contracts.errors import ConflictError, EncodingError
 from ferrite.contracts.store import ADVANCE, BLAMELESS, Claim
 from ferrite.contracts.writes import Settlement
-from ferrite.dispatch.outcomes import Dead, Ended, Outcome, PutOff, Retrying, after_failure, report
+from ferrite.dispatch.outcomes import Dead, Ended, Outcome, PutOff, Retrying, after_failure
 from ferrite.durability.jobs import Consumer, StoredJob
-from ferrite.durability.parcels import read_meta
 from ferrite.features.workflows import transitions
 from ferrite.features.workflows.errors import ReplayError
 from ferrite.features.workflows.execution import Execution, Suspended
@@ -53,8 +52,7 @@ class Conclusion:
         if action in ("retry", "dead", "dead_free"):
             assert self._error is not None
             told = outcome if isinstance(outcome, Retrying) else Dead(self._error)
-            correlation_id = read_meta(claim.meta).get("correlation_id", claim.message_id)
-            report(told, consumer.destination, claim.type, claim.message_id, correlation_id)
+            consumer.report(claim, told)
             if isinstance(told, Dead):
                 execution.storage.on_dead(StoredJob(worker, consumer, claim), self._error)
         if action != "done":

@@ -18,7 +18,7 @@ from ferrite.contracts.clock import Duration, seconds, timestamp
 from ferrite.contracts.envelope import Envelope
 from ferrite.contracts.errors import WiringError
 from ferrite.contracts.messages import Command
-from ferrite.contracts.options import at_least_one, identifier
+from ferrite.contracts.options import at_least_one, identifier, identifiers
 from ferrite.contracts.runs import is_amount
 from ferrite.dispatch.retry import DEFAULT_RETRY, Retry
 from ferrite.features.workflows import transitions, values, waits
@@ -164,8 +164,7 @@ class Flow:
         self, name: str, *, timeout: Duration, approvers: Iterable[str] = (), need: int = 1
     ) -> Later[Approval]:
         """Open an approval that `need` of the `approvers` must give within `timeout`."""
-        given = (approvers,) if isinstance(approvers, str) else approvers
-        people = list(dict.fromkeys(identifier(each, "An approver") for each in given)) or [""]
+        people = list(dict.fromkeys(identifiers(approvers, "An approver"))) or [""]
         if type(need) is not int or not 1 <= need <= len(people):
             raise ValueError(f"need must be from 1 to the number of approvers=, not {need!r}.")
         limit = seconds(timeout, "timeout", positive=True)

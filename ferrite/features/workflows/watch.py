@@ -1,7 +1,7 @@
 """Telling running workflows what others did to their runs, such as cancel them."""
 
 import asyncio
-from collections.abc import Callable, Coroutine, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -9,7 +9,7 @@ from typing import Any
 from ferrite.contracts.errors import LeaseLostError, NoHandlerError, NotFoundError, StoreError
 from ferrite.contracts.lifetime import Part
 from ferrite.contracts.store import Claim
-from ferrite.dispatch.lanes import cancel, spawn
+from ferrite.dispatch.lanes import cancel, spawn_into
 from ferrite.durability.jobs import Consumer, StoredJob
 from ferrite.features.workflows import transitions
 from ferrite.features.workflows.execution import Execution
@@ -36,15 +36,11 @@ class Watch(Part):
 
     async def start(self, consume: bool) -> None:
         if consume and self.run_ids:
-            self._spawn(self._poll())
+            spawn_into(self._tasks, self._poll())
 
     async def close(self) -> None:
         await cancel(list(self._tasks))
         await self.storage.flush()
-
-    def _spawn(self, work: Coroutine[Any, Any, None]) -> None:
-        self._tasks.add(task := spawn(work))
-        task.add_done_callback(self._tasks.discard)
 
     async def _poll(self) -> None:
         """Other hosts' changes would otherwise show only at the run's next checkpoint."""
@@ -55,13 +51,15 @@ class Watch(Part):
 
     def _refresh_soon(self, id: str) -> None:
         if id in self._executions:
-            self._spawn(_refresh(self._executions[id]))
+            spawn_into(self._tasks, _refresh(self._executions[id]))
 
     def _on_dead(self, job: StoredJob, error: BaseException) -> None:
         """The worker gave a delivery up without running it: it expired, or kept killing hosts."""
         self.storage.on_dead(job, error)
         if job.consumer in self.run_ids:
-            self._spawn(self._halt(self.run_ids[job.consumer](job.claim), job.claim.seq, error))
+            spawn_into(
+                self._tasks, self._halt(self.run_ids[job.consumer](job.claim), job.claim.seq, error)
+            )
 
     async def _on_retired(self, address: str, letters: Sequence[Sequence[Any]]) -> None:
         """Its runs would otherwise seem to wait for ever. Any host may be the one to retire it."""
