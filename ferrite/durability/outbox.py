@@ -67,13 +67,12 @@ class StoreOutbox:
 
     async def check(self, envelope: Envelope) -> None:
         kind = type(envelope.message)
-        if not self._nowhere(kind):
-            if any(self._targets_of(kind)):
-                self._parcel(envelope)
-            return
-        await self.subscriptions.refresh()  # Another replica may have just brought a handler.
-        if self._nowhere(kind):
-            raise self._registry.no_handler(kind)
+        if any(self._targets_of(kind)):
+            self._parcel(envelope)
+        elif self._nowhere(kind):
+            await self.subscriptions.refresh()  # Another replica may have just brought a handler.
+            if self._nowhere(kind):
+                raise self._registry.no_handler(kind)
 
     def _nowhere(self, kind: type) -> bool:
         return not (any(self._targets_of(kind)) or self._registry[kind] or issubclass(kind, Event))
