@@ -27,6 +27,9 @@ async def test_it_fails_without(postgres, postgres_url, rabbitmq, broken, faults
     options = {"seed": 1, "messages": 500, "faults": faults, "broken": broken}
     if failure == "lost":
         options["patience"] = 5  # Nothing ends the wait for what is lost.
+    if failure == "disordered":
+        # In this load, message 679 waits 100 ms for a retry, and its key's next follows in 2 ms.
+        options["messages"] = 1100
     assert failure in (await chaos(postgres, postgres_url, rabbitmq, **options)).failures
 
 
